@@ -1,0 +1,52 @@
+"""The one path that every command takes: Target and Plan, to Evidence, to a Report."""
+
+import threading
+from collections.abc import Callable, Sequence
+
+from kernodeck._check.gather import Gathering
+from kernodeck._model.plan import Plan, Target
+from kernodeck._model.run import StageRun
+from kernodeck._supervise import Supervisor
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from kernodeck._model.report import Report
+
+Progress = Callable[[Sequence[StageRun]], None]
+
+
+def check(
+    target: Target,
+    plan: Plan,
+    cancel: threading.Event | None = None,
+    progress: Progress | None = None,
+) -> "Report":
+    """Always a report, within the plan's timeout and two seconds, whatever the target does."""
+    try:
+        with Supervisor(plan.timeout, cancel) as supervisor:
+            gathering = Gathering(supervisor, target, plan)
+            if progress:
+                stages = gathering.main.journal.stages
+                supervisor.on_tick = lambda: progress(stages)
+            # The rules load while the target imports torch, and so cost no time.
+            from kernodeck._diagnose.verdict import diagnose
+
+            gathering.complete()
+        return diagnose(gathering.evidence())
+    except Exception as error:
+        return _own_failure(target, plan, error)
+
+
+def _own_failure(target: Target, plan: Plan, error: Exception) -> "Report":
+    import traceback
+
+    from kernodeck._diagnose import codes, verdict
+    from kernodeck._model.evidence import Evidence
+    from kernodeck._model.run import Run
+    from kernodeck._model.text import private
+
+    run = Run("not_started", output="".join(traceback.format_exception(error)))
+    summary = f"kernodeck itself failed{private(f': {error!r}', '')}."
+    return verdict.own_failure(
+        Evidence(target, plan, run=run), codes.INTERNAL_ERROR.finding(summary)
+    )

@@ -1,0 +1,66 @@
+"""Proves a cause by probing again, in a fresh worker, with one thing changed."""
+
+from dataclasses import replace
+
+from kernodeck._check.gather import side_job, torch_job
+from kernodeck._diagnose.case import Case
+from kernodeck._diagnose.outcome import first_failure
+from kernodeck._diagnose.suspects import remaining, suspects
+from kernodeck._model.evidence import Evidence, Experiment
+from kernodeck._model.loading import load
+from kernodeck._model.plan import Target
+from kernodeck._supervise import Job, Supervisor, Worker
+
+AT_ONCE = 2  # Each may import torch, which takes a core and 600 MB.
+MIN_TIME_S = 0.5
+
+
+def run(supervisor: Supervisor, case: Case) -> list[Experiment]:
+    """Stops at the first cure by a single change, or when the check's own deadline comes."""
+    waiting, done = suspects(case), []
+    while waiting and supervisor.remaining_s > MIN_TIME_S:
+        batch, waiting = waiting[:AT_ONCE], waiting[AT_ONCE:]
+        workers = [supervisor.start(_target(case, x), _job(case, x)) for x in batch]
+        supervisor.wait(*workers)
+        done += [_result(case, x, worker) for x, worker in zip(batch, workers, strict=True)]
+        if any(x.cured and len(x.entries) <= 1 for x in done):
+            break
+    return done
+
+
+def _target(case: Case, experiment: Experiment) -> Target:
+    target, name = case.e.target, experiment.variable or ""
+    changes: dict[str, dict[str, str | None]] = {
+        "variable": {name: None},
+        "entry": {name: remaining(case.e, name, experiment.entries) or None},
+        "user_site": {"PYTHONNOUSERSITE": "1"},
+    }
+    return replace(target, env={**target.env, **changes.get(experiment.kind, {})})
+
+
+def _job(case: Case, experiment: Experiment) -> Job:
+    stage = case.stage or ""
+    if experiment.variable in case.masks:
+        # Only count. The GPUs behind the mask may be someone else's.
+        if case.backend == "cuda":
+            return side_job("libcuda")
+        stage = "devices"
+    elif stage in ("package", "import"):
+        stage = "build"  # An impostor may import and still be no PyTorch.
+    job = torch_job(case.e.plan, until=stage)
+    options = {**job.options, "elsewhere": experiment.kind == "folder"}
+    if stage == "build":
+        options["device"] = "cpu"
+    return replace(job, options=options, autopsy=False)
+
+
+def _result(case: Case, experiment: Experiment, worker: Worker) -> Experiment:
+    assert worker.run
+    seen = replace(load(Evidence, worker.journal.facts), plan=case.e.plan, run=worker.run)
+    count = len(seen.libcuda.gpus) if seen.libcuda.init is not None else seen.torch.count
+    if worker.run.ending in ("timeout", "interrupted"):
+        return experiment
+    if experiment.variable in case.masks:
+        return replace(experiment, cured=None if count is None else count > 0, count=count)
+    stop, stages = first_failure(seen), _job(case, experiment).stages
+    return replace(experiment, cured=stop is None or stop.stage not in stages)

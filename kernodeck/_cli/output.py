@@ -1,0 +1,49 @@
+"""--output: a new file that appears whole or not at all, and never replaces another."""
+
+import errno
+import os
+from contextlib import suppress
+
+from kernodeck._model.plan import UsageError
+
+
+def refuse_unusable(path: str) -> None:
+    if not os.path.basename(path):
+        raise UsageError(f"--output needs a file's name: {path!r}")
+    try:
+        with suppress(FileNotFoundError):
+            os.lstat(path)
+            raise UsageError(f"--output {path!r} exists, and is never overwritten")
+        os.unlink(_draft(path, b""))
+    except OSError as error:
+        raise UsageError(f"--output {path!r} cannot be written: {error.strerror}") from None
+
+
+def write_new(path: str, data: bytes) -> None:
+    draft = _draft(path, data)
+    try:
+        try:
+            os.link(draft, path)  # Unlike a rename, this fails if the name is taken.
+        except OSError as error:
+            if error.errno == errno.EEXIST:
+                raise
+            # A file system without links. Claim the name, then replace our own claim.
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY))
+            os.replace(draft, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
+
+
+def _draft(path: str, data: bytes) -> str:
+    name = os.path.join(os.path.dirname(path), f".kernodeck-{os.urandom(6).hex()}")
+    file = open(name, "xb")  # noqa: SIM115 - a failure to close it must remove it too.
+    try:
+        with file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError:
+        os.unlink(name)
+        raise
+    return name

@@ -1,0 +1,1 @@
+"""Judges Evidence. Everything here is pure, so a saved report can be diagnosed again."""

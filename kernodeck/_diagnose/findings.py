@@ -1,0 +1,41 @@
+"""Applies the rules to a case."""
+
+from collections.abc import Iterable
+
+from kernodeck._diagnose import codes, rules
+from kernodeck._diagnose.case import Case
+from kernodeck._diagnose.rules.base import Rule
+from kernodeck._model.report import Finding
+
+SEVERITIES = ("error", "warning", "note")
+
+
+def judge(case: Case) -> list[Finding]:
+    """The findings, best first."""
+    remarks = [finding for rule in rules.REMARKS for finding in rule.apply(case)]
+    if not case.live:
+        return _from_a_log(case, remarks)
+    if case.stage is None:
+        return remarks
+    if case.run.ending == "interrupted":
+        return [codes.INTERRUPTED.finding()]
+    groups = (*rules.CAUSES, rules.LAST_RESORT)
+    return _first(case, (rule for group in groups for rule in group)) + remarks
+
+
+def _first(case: Case, ordered: Iterable[Rule]) -> list[Finding]:
+    return next(filter(None, (rule.apply(case) for rule in ordered)), [])
+
+
+def _from_a_log(case: Case, remarks: list[Finding]) -> list[Finding]:
+    found = [finding for group in rules.CAUSES for finding in _first(case, group)]
+    if not any(finding.severity == "error" for finding in found):
+        found += _first(case, rules.LAST_RESORT)
+    # Among equals the lower layer stays first: it is the likelier root of the others.
+    ranked = sorted(
+        found + remarks, key=lambda f: (SEVERITIES.index(f.severity), f.confidence == "unknown")
+    )
+    best: dict[str, Finding] = {}
+    for finding in ranked:
+        best.setdefault(finding.code, finding)
+    return list(best.values())

@@ -1,0 +1,184 @@
+"""The next step when the cure is another PyTorch build."""
+
+from dataclasses import dataclass, replace
+
+from kernodeck._diagnose import codes, tables
+from kernodeck._diagnose.case import BACKEND_OF_VENDOR, Case
+from kernodeck._diagnose.fixes import wheels
+from kernodeck._diagnose.fixes.managers import COMPANIONS, NEW_VENV, Manager
+from kernodeck._diagnose.fixes.wheels import Needs, Wheel
+from kernodeck._diagnose.tables import numbers
+from kernodeck._model.report import Confidence, Finding
+from kernodeck._model.text import listed
+
+SELECTOR = "https://pytorch.org/get-started/locally/"
+RUN_A_CHECK = "kernodeck"
+
+
+@dataclass(frozen=True)
+class Remedy:
+    step: str
+    command: str | None = None
+    wheel: Wheel | None = None
+    obstacle: Finding | None = None  # Why no build fits.
+    action: str | None = None
+
+    def findings(
+        self,
+        code: codes.Code,
+        summary: str,
+        confidence: Confidence = "confirmed",
+        alternative: str | None = None,
+    ) -> list[Finding]:
+        finding = code.finding(
+            summary,
+            self.step,
+            self.command,
+            alternative=alternative if self.command else None,
+            confidence=confidence,
+            action=self.action,
+        )
+        return [finding, self.obstacle] if self.obstacle else [finding]
+
+
+def wanted_backend(case: Case) -> str | None:
+    """What was asked for, or else what the machine's GPU needs."""
+    device = case.e.plan.device
+    if device != "gpu":
+        return device
+    backends = [BACKEND_OF_VENDOR[vendor] for vendor in case.vendors]
+    return backends[0] if backends else "cpu" if case.has_no_gpu else None
+
+
+def needs_of(case: Case, backend: str) -> Needs:
+    e = case.e
+    nvidia = (case.backend == "cuda" and e.torch.gpus) or e.libcuda.gpus or e.nvml.gpus or ()
+    amd = (case.backend == "rocm" and e.torch.gpus) or e.host.amd_gpus
+    discrete = [gpu for gpu in amd if not (gpu.integrated or tables.is_integrated(gpu.gfx))]
+    installed = {*e.environment.packages, *e.environment.conda_packages}
+    return Needs(
+        backend,
+        system=e.python.system,
+        machine=e.python.machine,
+        python=e.python.version,
+        glibc=e.python.glibc,
+        macos=e.host.macos,
+        driver_cuda=case.driver_cuda,
+        capabilities=tuple(dict.fromkeys(gpu.capability for gpu in nvidia if gpu.capability)),
+        gfx=tuple(gpu.gfx for gpu in discrete or amd if gpu.gfx),
+        companions=tuple(name for name in COMPANIONS if name in installed),
+        installed=e.torch.version,
+    )
+
+
+def another_build(case: Case, backend: str | None, newer: bool = False) -> Remedy:
+    e = case.e
+    if backend is None:
+        if case.live:
+            return Remedy(f"kernodeck found no GPU to choose a build for. Pick one at {SELECTOR}")
+        return Remedy("Check that machine to get the command for its GPU and driver.", RUN_A_CHECK)
+    if e.host.jetson and backend == "cuda":
+        step = "Install NVIDIA's PyTorch wheel for your JetPack release and its Python version."
+        return _unfit(step, "PyTorch's own wheels have no kernels for a Jetson.")
+    if e.python.standard is False:
+        step = "Create the environment again with a 64-bit CPython that is not free-threaded."
+        return _unfit(step, "The tables list no build for this kind of Python.", "likely")
+    needs = replace(needs_of(case, backend), newer=newer)
+    wheel = wheels.choose(needs)
+    if wheel is None and len(needs.capabilities) > 1 and case.gpu and case.gpu.capability:
+        needs = replace(needs, capabilities=(case.gpu.capability,))  # No one build serves them all.
+        wheel = wheels.choose(needs)
+    if wheel is None:
+        return _nothing_fits(needs)
+    newest = tables.data()["releases"][-1]["torch"]
+    if numbers(needs.installed)[:2] > numbers(newest)[:2] and not _only_old_builds_fit(
+        wheel, needs
+    ):
+        return _beyond_the_tables(case.torch_name)
+    command, before = Manager(e).install_wheel(wheel, needs.companions)
+    return Remedy(_install_step(case, needs, wheel) + before, command, wheel)
+
+
+def same_build(case: Case) -> Remedy:
+    """Put the installed build back as it was published."""
+    version = case.e.torch.version or ""
+    row, tag = tables.release(version), version.partition("+")[2]
+    if row is None or not tag or "pytorch" in case.e.environment.conda_packages:
+        return Remedy("Reinstall PyTorch with its dependencies, in the way that you first did.")
+    wheel = Wheel(row, tag, case.e.torch.cuda)
+    command, before = Manager(case.e).install_wheel(wheel, ())
+    return Remedy(f"Reinstall PyTorch with its dependencies.{before}", command, wheel)
+
+
+def _only_old_builds_fit(wheel: Wheel, needs: Needs) -> bool:
+    """Whether newer releases have dropped this driver or card, and so will not bring it back."""
+    free = wheels.choose(replace(needs, driver_cuda=None, capabilities=()))
+    return free is not None and numbers(free.version) > numbers(wheel.version)
+
+
+def _install_step(case: Case, needs: Needs, wheel: Wheel) -> str:
+    if needs.backend == "cpu":
+        step = "Install PyTorch's CPU build."
+    else:
+        driver = "your driver and " if needs.driver_cuda and wheel.cuda else ""
+        step = f"Install the build that fits {driver}your {case.gpu_name}."
+    if needs.installed and numbers(needs.installed)[:3] != numbers(wheel.version):
+        step += f" It is release {wheel.version}, the nearest that does."
+    if wheel.cuda and not (needs.capabilities and needs.driver_cuda):
+        unread = "card's architecture" if needs.driver_cuda else "driver's version"
+        step += f" The {unread} could not be read, so check again afterwards."
+    if case.e.environment.externally_managed and case.e.environment.manager == "pip":
+        step += f" The system manages this Python, so it goes into a new environment, {NEW_VENV}."
+    return step
+
+
+def _nothing_fits(needs: Needs) -> Remedy:
+    what, wheel = wheels.obstacle(needs)
+    python = ".".join(map(str, numbers(needs.python)[:2]))
+    if wheel is None:
+        if what == "platform":
+            platform = f"{needs.system or 'this system'} {needs.machine or ''}".strip()
+            summary = f"The tables list no {needs.backend} build that fits {platform}."
+            return _unfit(f"See what is offered for it at {SELECTOR}", summary, "unknown")
+        if needs.backend == "cuda" and all(numbers(c) < (7, 5) for c in needs.capabilities):
+            summary = f"No build that fits here has kernels for {listed(needs.capabilities)}."
+            return _unfit("Use a newer GPU, or build PyTorch from source for this one.", summary)
+        return _beyond_the_tables(
+            f"A GPU of architecture {listed(needs.capabilities or needs.gfx)}"
+        )
+    pythons = "Python {} to {}".format(*wheel.release["python"])
+    floor = wheel.cuda and tables.driver_floor(wheel.cuda, needs.system)
+    newest_python = tables.data()["releases"][-1]["python"][1]
+    changes = {
+        "python": (f"Python {python}", f"Create the environment again with {pythons}"),
+        "driver_cuda": (
+            f"a driver for CUDA {needs.driver_cuda}",
+            f"Update the NVIDIA driver to {floor} or later",
+        ),
+        "glibc": (f"glibc {needs.glibc}", "Use a system or container with glibc 2.28 or later"),
+        "macos": (f"macOS {needs.macos}", "Update to macOS 14 or later"),
+        "several": (
+            f"Python {python} and this system",
+            f"Use {pythons}" + (f" and driver {floor} or later" if floor else ""),
+        ),
+    }
+    held_back, change = changes[what]
+    known = numbers(python) <= numbers(newest_python)
+    return _unfit(
+        f"{change}, then install PyTorch {wheel.name}.",
+        f"No build in the tables of {tables.data()['date']} fits this GPU with {held_back}.",
+        "confirmed" if known else "unknown",
+        {"driver_cuda": "update_driver", "glibc": "configure_host"}.get(what, "change_interpreter"),
+    )
+
+
+def _beyond_the_tables(subject: str) -> Remedy:
+    summary = f"{subject} is not in the tables of {tables.data()['date']}: what fits is unknown."
+    return _unfit(f"Look for a build that supports it at {SELECTOR}", summary, "unknown")
+
+
+def _unfit(
+    step: str, summary: str, confidence: Confidence = "confirmed", action: str | None = None
+) -> Remedy:
+    finding = codes.NO_MATCHING_WHEEL.finding(summary, step, confidence=confidence, action=action)
+    return Remedy(step, obstacle=finding, action=action)

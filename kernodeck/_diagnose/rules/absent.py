@@ -1,0 +1,145 @@
+"""Some part of the driver is not there at all: its libraries, its module, or its device files."""
+
+from kernodeck._diagnose import codes, signs, tables
+from kernodeck._diagnose.case import Case
+from kernodeck._diagnose.fixes.shell import Commands
+from kernodeck._diagnose.rules.base import Findings, Rules
+from kernodeck._diagnose.rules.build import finds_no_driver
+from kernodeck._diagnose.rules.driver import CUDA, NOT_LOADED
+
+RULES = Rules()
+
+
+@RULES.add("driver", backends=CUDA)
+def libcuda_missing(case: Case) -> Findings:
+    e = case.e
+    absent = finds_no_driver(case) or any(
+        name.startswith("libcuda.so") for name in case.text.values(signs.MISSING_LIBRARY)
+    )
+    if not (absent and (e.nvml.driver or case.nodes("nvidiactl"))):
+        return
+    version = case.driver_version
+    step = f"Install the compute libraries of driver {version or 'you have'}, which hold libcuda."
+    in_container = "NVIDIA_DRIVER_CAPABILITIES=compute,utility"
+    if e.host.container:
+        step = f"Create the container again with {in_container}."
+    yield codes.LIBCUDA_MISSING.finding(
+        step=step,
+        confidence=case.from_message,
+        action="restart_container" if e.host.container else None,
+    )
+
+
+@RULES.add("driver", backends=("cuda", "rocm", "xpu"))
+def container_no_gpu(case: Case) -> Findings:
+    e, code = case.e, codes.CONTAINER_NO_GPU
+    if not case.live:
+        if case.text.has(signs.NO_CONTAINER_RUNTIME):
+            step = "Install the NVIDIA Container Toolkit on the host, then restart Docker."
+            yield code.finding(
+                "The container runtime has no GPU to give.", step, confidence="likely"
+            )
+        elif e.host.container and finds_no_driver(case):
+            yield code.finding(confidence="likely")
+    elif not e.host.container:
+        return
+    elif case.backend != "cuda":
+        if not case.nodes("kfd" if case.backend == "rocm" else "dri/"):
+            devices = "the host's kfd and dri" if case.backend == "rocm" else "the host's dri"
+            yield code.finding(step=f"Start it again with --device for {devices} devices.")
+    elif not case.nodes(r"nvidia\d") and e.nvml.init != NOT_LOADED and not e.nvml.gpus:
+        if e.host.module_loaded is False and e.host.pci and not e.host.wsl:
+            return  # The host has no driver to pass on.
+        if finds_no_driver(case) or case.cuda_error(100):
+            yield code.finding(confidence="confirmed" if e.host.module_loaded else "likely")
+
+
+@RULES.add("driver", backends=CUDA)
+def not_loaded(case: Case) -> Findings:
+    e, code = case.e, codes.DRIVER_NOT_LOADED
+    cards = [gpu for gpu in e.host.pci or () if gpu.vendor == "nvidia"]
+    holder = next((gpu.driver for gpu in cards if gpu.driver not in (None, "nvidia")), None)
+    installed = e.libcuda.loaded or e.kernel.module_on_disk
+    unbound = e.host.module_loaded is False or (cards and all(g.driver != "nvidia" for g in cards))
+    if case.kernel_log.has(signs.NEEDS_OPEN_MODULE):
+        step = "Install the open kernel modules (nvidia-open), then reboot."
+        yield code.finding(
+            "This GPU works only with NVIDIA's open modules.", step, action="update_driver"
+        )
+    elif not (case.nvml_error(NOT_LOADED) or (installed and unbound and cards)):
+        return
+    elif holder == "nouveau":
+        step = "Blacklist nouveau, rebuild the initramfs, and reboot."
+        yield code.finding("The nouveau driver holds the GPU in place of NVIDIA's.", step)
+    elif holder:
+        summary = (
+            f"The GPU is bound to {holder}, as for a virtual machine, and not to NVIDIA's driver."
+        )
+        yield code.finding(
+            summary, f"Use it in that machine, or release it from {holder} and reboot."
+        )
+    elif e.host.pci is not None and not cards:
+        step = "Make sure that this machine has an NVIDIA GPU, then load the module on the host."
+        summary = "The NVIDIA kernel module is not loaded, and the PCI bus shows no NVIDIA GPU."
+        yield code.finding(summary, step, confidence="likely")
+    elif e.kernel.module_on_disk is False:
+        step = "Install this kernel's headers and reinstall the driver to build it, then reboot."
+        summary = "There is no NVIDIA module for the running kernel, as after a kernel update."
+        yield code.finding(summary, step, action="update_driver")
+    elif e.kernel.secure_boot:
+        step = (
+            "Enrol the key that signs the module (mokutil), or install a signed one, then reboot."
+        )
+        summary = "The NVIDIA kernel module is not loaded, probably because Secure Boot refuses it."
+        yield code.finding(summary, step, confidence="likely")
+    else:
+        command = None if e.host.container else Commands(e).run("sudo", "modprobe", "nvidia")
+        yield code.finding(command=command, confidence=case.from_message)
+
+
+@RULES.add("driver", backends=CUDA, logs=False)
+def missing(case: Case) -> Findings:
+    if not finds_no_driver(case):
+        return
+    e, cuda = case.e, case.e.torch.cuda
+    if e.host.module_loaded:
+        yield codes.LIBCUDA_MISSING.finding()
+        return
+    floor = cuda and tables.driver_floor(cuda, e.python.system)
+    where = "on the host, " if e.host.container else ""
+    step = f"Install the NVIDIA driver, {f'{floor} or later, ' if floor else ''}{where}then reboot."
+    if "nvidia" in case.vendors:
+        yield codes.DRIVER_MISSING.finding("There is an NVIDIA GPU but no driver for it.", step)
+    else:
+        summary = "There is no NVIDIA driver. Whether there is an NVIDIA GPU could not be seen."
+        step = f"If there is one: {step[0].lower()}{step[1:]}"
+        yield codes.DRIVER_MISSING.finding(summary, step, confidence="likely")
+
+
+@RULES.add("driver", backends=("rocm", "xpu"), logs=False)
+def other_driver_missing(case: Case) -> Findings:
+    e = case.e
+    if e.python.system != "Linux" or e.host.nodes is None or e.host.wsl:
+        return
+    if case.backend == "rocm" and not case.nodes("kfd"):
+        yield codes.DRIVER_NOT_LOADED.finding(
+            "The amdgpu kernel driver offers no compute device (kfd).",
+            "Load amdgpu. If that fails, install AMD's driver for this kernel and reboot.",
+            Commands(e).run("sudo", "modprobe", "amdgpu"),
+            confidence="likely",
+        )
+    elif case.backend == "xpu" and "intel" in case.vendors:
+        step = "Install Intel's GPU compute runtime and Level Zero."
+        yield codes.DRIVER_MISSING.finding(
+            "PyTorch finds no driver for the Intel GPU.", step, confidence="likely"
+        )
+
+
+@RULES.add("driver", backends=CUDA)
+def adapter_failed(case: Case) -> Findings:
+    """The driver runs and the card is on the bus, yet the driver counts none."""
+    e = case.e
+    bound = any(gpu.driver == "nvidia" for gpu in e.host.pci or ())
+    if case.kernel_log.has(signs.ADAPTER_FAILED) or (bound and e.nvml.gpus == ()):
+        summary = "The driver cannot bring up a GPU that is on the bus."
+        yield codes.GPU_LOST.finding(summary, confidence="likely")

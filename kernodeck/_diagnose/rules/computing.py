@@ -1,0 +1,169 @@
+"""The driver started, and the work then failed."""
+
+import re
+
+from kernodeck._diagnose import codes, signs, tables
+from kernodeck._diagnose.case import Case
+from kernodeck._diagnose.fixes.install import Remedy, another_build
+from kernodeck._diagnose.fixes.shell import Commands
+from kernodeck._diagnose.outcome import wrong_value
+from kernodeck._diagnose.rules.base import GPU_STAGES, Findings, Rules, candidates
+from kernodeck._model.facts import Gpu
+from kernodeck._model.plan import COMPUTE_STAGES
+from kernodeck._model.report import Finding
+from kernodeck._model.text import listed, private
+
+RULES = Rules()
+ANY_GPU = ("cuda", "rocm", "xpu", "mps")
+ROOM_FOR_A_CONTEXT_MIB = 2048
+MODES = {1: "exclusive", 2: "prohibited", 3: "exclusive"}
+VALUES = {"a": "The copy of A", "b": "The copy of B", "product": "The product", "loss": "The loss"}
+
+
+@RULES.add(*COMPUTE_STAGES, logs=False)
+def wrong_result(case: Case) -> Findings:
+    wrong = wrong_value(case.e, case.stage or "")
+    if case.kind != "wrong_result" or not wrong:
+        return
+    name, found, wanted = wrong
+    if name == "device":
+        yield codes.WRONG_RESULT.finding(
+            f"The work was sent to {wanted} and ran on {found or 'an unknown device'}.",
+            "Look for a sitecustomize, .pth file or package that patches PyTorch.",
+            action="investigate",
+        )
+    else:
+        what = VALUES.get(name, f"The gradient of {name[-1].upper()}")
+        yield codes.WRONG_RESULT.finding(
+            f"{what} came back as {_shown(found)}, not {_shown(wanted)}."
+        )
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_shown, value[:4]))}]"
+    return "NaN" if value is None else f"{value:.9g}"
+
+
+@RULES.add(*GPU_STAGES, backends=ANY_GPU)
+def ecc(case: Case) -> Findings:
+    if case.cuda_error(214):
+        yield codes.ECC_ERROR.finding()
+    elif case.xid(48) and not case.live:
+        yield codes.ECC_ERROR.finding("The kernel log shows Xid 48, a double-bit ECC error.")
+
+
+def _holders(gpu: Gpu | None) -> str:
+    holders = sorted((gpu and gpu.holders) or (), key=lambda holder: -(holder.used_mib or 0))
+    if not holders:
+        return ""
+    names = listed(f"{holder.name or 'process'} ({holder.pid})" for holder in holders[:3])
+    return f" It is held by {private(names, 'another process')}."
+
+
+@RULES.add(*GPU_STAGES, backends=ANY_GPU)
+def busy(case: Case) -> Findings:
+    if not case.cuda_error(46) or case.kernel_log.has(signs.RESET_REQUIRED):
+        return
+    index, driver_gpus = case.e.plan.device_index, case.e.libcuda.gpus
+    gpu = driver_gpus[index] if index < len(driver_gpus) else case.managed_gpu
+    mode = MODES.get((gpu and gpu.compute_mode) or 0)
+    if mode == "prohibited":
+        step = "Have an administrator allow it (nvidia-smi -c DEFAULT), or choose another GPU."
+        summary = f"GPU {index} is in the compute mode that prohibits all work."
+        yield codes.DEVICE_BUSY.finding(summary, step, action="configure_host")
+    elif mode:
+        summary = f"GPU {index} is in exclusive mode and in use.{_holders(case.managed_gpu)}"
+        yield codes.DEVICE_BUSY.finding(summary, "Wait until it is free, or choose another GPU.")
+    else:
+        other = "If nothing holds it, look in the kernel log: it may need a reset."
+        yield codes.DEVICE_BUSY.finding(alternative=other, confidence="likely")
+
+
+def _mib(size: str | None) -> float | None:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?)(\w)\w+", (size or "").lower())
+    return float(found[1]) * 1024.0 ** ("bkmg".index(found[2]) - 2) if found else None
+
+
+def _full(case: Case, gpu: Gpu | None) -> Finding:
+    code, summary = (
+        codes.OUT_OF_MEMORY,
+        f"GPU {case.e.plan.device_index} refused even a 2x2 product",
+    )
+    if gpu is None or gpu.free_mib is None:
+        return code.finding(f"{summary} for lack of memory.{_holders(gpu)}")
+    if gpu.free_mib < ROOM_FOR_A_CONTEXT_MIB:
+        free = f"{gpu.free_mib} of {gpu.total_mib} MiB are free"
+        return code.finding(f"{summary}: {free}.{_holders(gpu)}")
+    return code.finding(
+        f"{summary} for lack of memory, though {gpu.free_mib} MiB are free now.",
+        "Check again. If it stays, look for a limit on this process's memory, such as ulimit -v.",
+        confidence="likely",
+    )
+
+
+@RULES.add(*GPU_STAGES, backends=ANY_GPU)
+def out_of_memory(case: Case) -> Findings:
+    if not (case.cuda_error(2) or case.text.has(signs.OUT_OF_MEMORY)):
+        return
+    code, gpu = codes.OUT_OF_MEMORY, case.managed_gpu
+    if case.live:
+        yield _full(case, gpu)
+        return
+    total, own, free = (
+        _mib(case.text.value(sign))
+        for sign in (signs.CAPACITY, signs.OWN_MEMORY, signs.FREE_MEMORY)
+    )
+    smaller = "Use a smaller batch, a lower precision or a smaller model."
+    if total is None or own is None:
+        yield code.finding(alternative=f"If your own program holds it: {smaller.lower()}")
+    elif (others := total - own - (free or 0)) > max(total / 4, 1536):
+        yield code.finding(
+            f"Other processes hold about {others / 1024:.1f} GiB of the GPU's memory."
+        )
+    else:
+        yield code.finding(
+            "The program itself filled the GPU's memory.", smaller, action="change_code"
+        )
+
+
+@RULES.add(*GPU_STAGES, backends=("cuda", "rocm"))
+def architecture(case: Case) -> Findings:
+    code, gpu, archs = codes.ARCH_UNSUPPORTED, case.gpu, case.e.torch.archs
+    failed = case.cuda_error(209) or case.text.has(signs.NO_KERNELS)
+    target = gpu and (gpu.capability if case.backend != "rocm" else gpu.gfx)
+    if not (target and archs):
+        if failed or case.text.has(signs.ARCH_WARNING):
+            remedy = (
+                another_build(case, case.backend or "cuda") if target else another_build(case, None)
+            )
+            yield from remedy.findings(code, code.meaning, "likely")
+        return
+    has_kernels = target in archs or tables.has_kernels(archs, target)
+    summary = f"{case.torch_name} has no kernels for the {case.gpu_name} ({target})"
+    summary += f". It was built for {' '.join(archs)}."
+    if has_kernels and failed and not case.live:
+        seen = "Some code has no kernels for this GPU, though PyTorch itself has."
+        yield from candidates(seen, codes.EXTENSION_MISMATCH)
+    elif has_kernels:
+        return
+    elif failed or not tables.has_ptx(archs, target):
+        remedy = (
+            _rocm_remedy(case, target) if case.backend == "rocm" else another_build(case, "cuda")
+        )
+        yield from remedy.findings(code, summary, "confirmed" if failed else "likely")
+    elif case.text.has(signs.ARCH_WARNING) and not case.live:
+        remedy = another_build(case, "cuda")
+        summary += " The driver must compile them at first use, which is slow and can fail."
+        yield code.finding(
+            summary, remedy.step, remedy.command, confidence="likely", severity="warning"
+        )
+
+
+def _rocm_remedy(case: Case, gfx: str) -> Remedy:
+    remedy = another_build(case, "rocm")
+    if remedy.command or not (gfx.startswith("gfx103") and "gfx1030" in case.e.torch.archs):
+        return remedy
+    command = Commands(case.e).export("HSA_OVERRIDE_GFX_VERSION", "10.3.0")
+    step = "No build has them. Set HSA_OVERRIDE_GFX_VERSION=10.3.0 to use those of gfx1030."
+    return Remedy(step, command, obstacle=remedy.obstacle, action="change_setting")

@@ -1,0 +1,129 @@
+"""The interpreter did not start, or is not one that will do."""
+
+import os
+
+from kernodeck._diagnose import codes, tables
+from kernodeck._diagnose.case import Case
+from kernodeck._diagnose.fixes.shell import Commands, Secret
+from kernodeck._diagnose.rules.base import GPU_STAGES, Findings, Rules
+from kernodeck._model.text import private
+
+RULES = Rules()
+NOT_FOUND, BROKEN = codes.INTERPRETER_NOT_FOUND, codes.INTERPRETER_BROKEN
+
+
+@RULES.add("interpreter", logs=False)
+def not_started(case: Case) -> Findings:
+    target, problem = case.e.target, case.run.launch_problem
+    python = private(target.python, "The given path")
+    detail = case.run.launch_detail or ""
+    if problem == "not_executable":
+        command = Commands(case.e).run("chmod", "+x", Secret(detail, "PYTHON"))
+        step = "If it is a Python, make it executable."
+        yield BROKEN.finding(f"{python} is not executable.", step, command)
+    elif problem == "base_gone":
+        base = private(f" ({detail})", "")
+        yield BROKEN.finding(
+            f"The base Python of this virtual environment is gone{base}.",
+            "Install that Python again, or create the environment anew with another.",
+        )
+    elif problem == "no_wrapper":
+        wrapper = private(target.via[0], "given to --via")
+        summary = f"The program {wrapper} could not be started: {detail}."
+        yield NOT_FOUND.finding(summary, "Install it, or correct --via.")
+    elif problem == "no_resources":
+        summary = f"No process could be started: {detail}."
+        yield codes.INTERNAL_ERROR.finding(summary, "Free some resources, then check again.")
+    elif problem:
+        code, summary = {
+            "missing": (NOT_FOUND, f"{python} does not exist."),
+            "not_on_path": (
+                NOT_FOUND,
+                f"There is no {private(target.python, 'such program')} on PATH.",
+            ),
+            "empty_folder": (NOT_FOUND, f"{python} is a folder with no Python in it."),
+            "no_folder": (
+                NOT_FOUND,
+                f"The working folder{private(' ' + detail, '')} does not exist.",
+            ),
+            "dangling": (
+                NOT_FOUND,
+                f"{python} is a link to {private(detail, 'a file')}, which is gone.",
+            ),
+            "no_access": (BROKEN, f"{python} lies in a folder that this user may not enter."),
+            "no_loader": (BROKEN, f"{python} needs an interpreter or loader that is missing."),
+        }.get(problem, (BROKEN, f"{python} is not a program that this system can run."))
+        yield code.finding(summary)
+
+
+@RULES.add("interpreter", logs=False)
+def too_old(case: Case) -> Findings:
+    version = case.e.python.version
+    if version and tables.numbers(version) < (3, 7):
+        yield codes.INTERPRETER_UNSUPPORTED.finding(f"Python {version} is older than 3.7.")
+
+
+@RULES.add("interpreter", logs=False)
+def broken_by_a_variable(case: Case) -> Findings:
+    if (cure := case.cure("variable")) and cure.variable:
+        yield BROKEN.finding(
+            f"This Python starts only once {cure.variable} is unset.",
+            f"Unset {cure.variable}.",
+            Commands(case.e).unset(cure.variable),
+            action="change_setting",
+        )
+
+
+@RULES.add("interpreter", logs=False)
+def wrapper_failed(case: Case) -> Findings:
+    via, status = case.e.target.via, case.run.exit_status
+    if not via or case.kind != "error" or case.run.greeted:
+        return
+    if case.e.target.reparsed and status == 255:
+        yield codes.NODE_UNREACHABLE.finding("ssh could not reach the machine, or not log in.")
+    elif status == 127:
+        python = private(case.e.target.python, "such interpreter")
+        step = "Give --python the interpreter's path on the far side of --via."
+        yield NOT_FOUND.finding(f"The wrapper found no {python}.", step)
+    elif flag := _stdin_flag(via):
+        yield BROKEN.finding(
+            "The wrapper did not pass its standard input on to Python.",
+            f"Add {flag} to the command in --via.",
+            confidence="likely",
+            action="change_setting",
+        )
+    else:
+        yield BROKEN.finding(
+            f"The wrapper exited with status {status} before Python answered.",
+            "Make sure that it starts the interpreter and passes standard input on to it.",
+        )
+
+
+def _stdin_flag(via: tuple[str, ...]) -> str | None:
+    """The flag without which this wrapper swallows stdin, if it is absent."""
+    programs = {os.path.basename(word).removesuffix(".exe") for word in via}
+    if programs & {"conda", "mamba"} and not {"--no-capture-output", "--live-stream"} & set(via):
+        return "--no-capture-output"
+    short = "".join(word for word in via if word.startswith("-") and not word.startswith("--"))
+    interactive = "i" in short or {"--interactive", "--stdin", "compose"} & set(via)
+    if programs & {"docker", "podman", "nerdctl", "kubectl", "oc"} and not interactive:
+        return "-i"
+    return None
+
+
+@RULES.add("interpreter", logs=False)
+def not_python(case: Case) -> Findings:
+    if case.kind != "error":
+        return
+    python = private(case.e.target.python, "The program")
+    if case.run.greeted or "Fatal Python error" in case.run.output:
+        yield BROKEN.finding(f"{python} is a Python that cannot start up.")
+    else:
+        status = case.run.exit_status
+        yield BROKEN.finding(f"{python} exited with status {status} without answering as Python.")
+
+
+@RULES.add("build", *GPU_STAGES)
+def rosetta(case: Case) -> Findings:
+    if case.e.host.rosetta and case.e.plan.device != "cpu":
+        yield codes.ROSETTA_PYTHON.finding(confidence=case.from_message)

@@ -1,0 +1,67 @@
+"""Warnings and notes beside the verdict. None of them changes it."""
+
+from kernodeck._diagnose import codes, signs
+from kernodeck._diagnose.case import Case
+from kernodeck._diagnose.fixes.managers import Manager
+from kernodeck._diagnose.fixes.shell import Commands
+from kernodeck._diagnose.rules.base import Findings, Rules
+from kernodeck._diagnose.rules.devices import RESET_XIDS
+from kernodeck._diagnose.tables import numbers
+
+RULES = Rules()
+
+
+@RULES.add()
+def numpy_abi(case: Case) -> Findings:
+    # Any module can print NumPy's banner. From 2.3 on, it is not torch's.
+    if case.text.has(signs.NUMPY_ABI) and numbers(case.e.torch.version) < (2, 3):
+        manager = Manager(case.e)
+        by_conda = "numpy" in case.e.environment.conda_packages
+        command = manager.conda_install("numpy<2") if by_conda else manager.install("numpy<2")
+        yield codes.NUMPY_ABI.finding(
+            step="Install NumPy 1.",
+            command=command,
+            alternative="Or update PyTorch to 2.3 or later.",
+            confidence=case.from_message,
+        )
+
+
+def order_differs(case: Case) -> bool:
+    """Whether an index that the user would read off nvidia-smi means another card to CUDA."""
+    seen = case.e.libcuda.gpus
+    mask = case.variables.get("CUDA_VISIBLE_DEVICES")
+    if mask is None:
+        addresses = [gpu.address for gpu in seen if gpu.address]
+        return addresses != sorted(addresses)
+    physical = {gpu.uuid: str(gpu.index) for gpu in case.e.nvml.gpus or ()}
+    asked = [entry.strip() for entry in mask.split(",")]
+    pairs = zip(asked, seen, strict=False)
+    return any(entry.isdigit() and physical.get(gpu.uuid, entry) != entry for entry, gpu in pairs)
+
+
+@RULES.add(backends=("cuda",))
+def device_order(case: Case) -> Findings:
+    if case.variables.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
+        return
+    command = Commands(case.e).export("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+    if case.live and order_differs(case):
+        summary = "PyTorch numbers the GPUs in another order than nvidia-smi."
+        yield codes.DEVICE_ORDER.finding(summary, command=command)
+    elif not case.live and len({gpu.name for gpu in case.e.nvml.gpus or () if gpu.name}) > 1:
+        summary = "The GPUs differ, so PyTorch may number them in another order than nvidia-smi."
+        yield codes.DEVICE_ORDER.finding(
+            summary, command=command, confidence="likely", severity="note"
+        )
+
+
+@RULES.add(backends=("cuda",), logs=False)
+def behind_a_hang(case: Case) -> Findings:
+    """A hang or crash is the verdict, and the kernel log may say what lies behind it."""
+    if case.kind in ("timeout", "crash") and case.e.torch.imported:
+        if case.xid(79):
+            yield codes.GPU_LOST.finding(
+                "The kernel log shows Xid 79.", confidence="likely", severity="warning"
+            )
+        elif xid := case.xid(*RESET_XIDS):
+            summary = f"The kernel log shows Xid {xid}."
+            yield codes.GPU_NEEDS_RESET.finding(summary, confidence="likely", severity="warning")

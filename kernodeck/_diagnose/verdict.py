@@ -1,0 +1,142 @@
+"""From Evidence to a Report. The allow-list: each shareable value is picked here by name."""
+
+import os
+import re
+from dataclasses import replace
+
+from kernodeck._diagnose import codes
+from kernodeck._diagnose.case import Case
+from kernodeck._diagnose.findings import judge
+from kernodeck._diagnose.outcome import wrong_value
+from kernodeck._model import report
+from kernodeck._model.evidence import Evidence
+from kernodeck._model.plan import COMPUTE_STAGES, STAGES
+from kernodeck._model.report import Finding, Report
+
+OWN_FAILURES = (1, 130)
+
+
+def diagnose(evidence: Evidence) -> Report:
+    case = Case(evidence)
+    return _report(case, judge(case))
+
+
+def own_failure(evidence: Evidence, finding: Finding) -> Report:
+    """A report that needs no rule to work."""
+    return _report(Case(evidence), [finding])
+
+
+def overruled(original: Report, finding: Finding) -> Report:
+    """The same report, headed by a failure of kernodeck's own."""
+    return replace(
+        original,
+        status="error",
+        code=finding.code,
+        exit_code=codes.CATALOGUE[finding.code].exit_code,
+        findings=(finding, *original.findings),
+    )
+
+
+def _report(case: Case, findings: list[Finding]) -> Report:
+    e = case.e
+    passed = codes.CPU_OK if e.plan.device == "cpu" else codes.OK
+    code = codes.CATALOGUE[findings[0].code] if case.stage else passed
+    torch, on_cpu = e.torch, e.plan.device == "cpu"
+    has_no_backend = torch.imported and torch.backend == "cpu" and not on_cpu
+    return Report(
+        status="ok" if not case.stage else "error" if code.exit_code in OWN_FAILURES else "failed",
+        code=code.name,
+        exit_code=code.exit_code,
+        stage=case.stage or "complete",
+        runtime=report.Runtime(
+            python=e.python.version, system=e.python.system, machine=e.python.machine
+        ),
+        pytorch=report.PyTorch(
+            imported=torch.imported,
+            version=torch.version,
+            cuda=torch.cuda,
+            hip=torch.hip,
+            backend=torch.backend,
+            gpu_available=False if has_no_backend else torch.available,
+            visible_device_count=0 if has_no_backend else torch.count,
+        ),
+        execution=report.Execution(
+            device=e.compute.device,
+            product_verified=_verified(case, "matmul"),
+            gradient_verified=_verified(case, "gradient"),
+            loss=e.compute.loss,
+        ),
+        host=e.smi,
+        devices=_devices(case, code.name),
+        stages=_stages(case),
+        failure=_failure(case),
+        findings=tuple(findings),
+        _evidence=e,
+    )
+
+
+def _verified(case: Case, stage: str) -> bool:
+    earlier = COMPUTE_STAGES[: COMPUTE_STAGES.index(stage) + 1]
+    return case.run.passed(stage) and not any(wrong_value(case.e, name) for name in earlier)
+
+
+def _stages(case: Case) -> tuple[report.Stage, ...]:
+    stages, reached = [], True
+    for name in STAGES:
+        ran = case.run.stage(name) if reached else None
+        failed = name == case.stage
+        stages.append(
+            report.Stage(
+                name=name,
+                status="failed" if failed else "ok" if ran else "skipped",
+                duration_s=ran.duration_s if ran else None,
+            )
+        )
+        reached = reached and not failed
+    return tuple(stages)
+
+
+def _devices(case: Case, code: str) -> tuple[report.Device, ...]:
+    e, devices = case.e, []
+    for gpu in e.torch.gpus:
+        tried = gpu.index == e.plan.device_index and case.run.ending != "interrupted"
+        devices.append(
+            report.Device(
+                index=gpu.index,
+                name=gpu.name,
+                capability=gpu.gfx if e.torch.backend == "rocm" else gpu.capability,
+                memory_total_mib=gpu.total_mib,
+                memory_free_mib=e.compute.free_mib if tried else None,
+                status="skipped" if not tried else "failed" if case.stage else "ok",
+                code=code if tried else None,
+            )
+        )
+    return tuple(devices)
+
+
+def _failure(case: Case) -> report.Failure | None:
+    if case.kind is None:
+        return None
+    run, cut_off = case.run, case.kind in ("timeout", "crash")
+    return report.Failure(
+        kind=case.kind,
+        call=None if case.kind == "wrong_result" else case.call,
+        error_code=next(iter(case.cuda_errors), None) if case.kind == "error" else None,
+        signal=run.signal if cut_off else None,
+        library=run.library if cut_off else None,
+        unkillable=run.unkillable,
+        frame=_shareable_frame(case),
+        advancing=run.advancing if case.kind == "timeout" else None,
+    )
+
+
+def _shareable_frame(case: Case) -> str | None:
+    """The innermost frame in torch itself, by module name. Other files' names are the user's."""
+    root = os.path.dirname(case.e.package.origin or "")
+    frames = case.run.frames if case.kind in ("timeout", "crash") else case.error.frames
+    for frame in frames if root else ():
+        found = re.fullmatch(r"((?:[\\/]\w+)+)\.py", frame.file.removeprefix(root), re.ASCII)
+        if found and frame.file.startswith(root) and re.fullmatch(r"<?\w+>?", frame.function):
+            module = re.sub(r"[\\/]", ".", found[1]).removesuffix(".__init__")
+            return f"torch{module}:{frame.line} in {frame.function}"
+    return None

@@ -1,0 +1,1 @@
+"""The data that flows through a check: Target and Plan in, Evidence between, Report out."""

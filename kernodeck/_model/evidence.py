@@ -1,0 +1,45 @@
+"""Everything that the rules may look at. It survives a round trip through JSON."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kernodeck._model import facts
+from kernodeck._model.plan import Plan, Target
+from kernodeck._model.run import Run, Word
+
+Shell = Literal["sh", "fish", "csh", "powershell", "cmd"]
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A second probe with one setting changed."""
+
+    kind: Literal["variable", "entry", "folder", "user_site"] = "variable"
+    variable: Word | None = None
+    entries: tuple[str, ...] = ()  # What was taken out of the variable, if not all of it.
+    cured: bool | None = None  # None: it did not get far enough to tell.
+    count: int | None = None  # The GPUs that it saw.
+
+
+@dataclass(frozen=True)
+class Evidence:
+    target: Target = field(default_factory=Target)
+    plan: Plan = field(default_factory=Plan)
+    shell: Shell = "sh"
+    run: Run | None = None  # The torch worker's. None when the evidence was read from a log.
+    log: str = ""  # The telling parts of that log.
+    # How each probe beside the torch worker ended. One that is absent was not attempted.
+    probes: Mapping[Word, Literal["ok", "failed", "timeout"]] = field(default_factory=dict)
+    experiments: tuple[Experiment, ...] = ()
+
+    python: facts.Python = field(default_factory=facts.Python)
+    package: facts.Package = field(default_factory=facts.Package)
+    torch: facts.Torch = field(default_factory=facts.Torch)
+    compute: facts.Compute = field(default_factory=facts.Compute)
+    environment: facts.Environment = field(default_factory=facts.Environment)
+    host: facts.Host = field(default_factory=facts.Host)
+    kernel: facts.Kernel = field(default_factory=facts.Kernel)
+    libcuda: facts.Libcuda = field(default_factory=facts.Libcuda)
+    nvml: facts.Nvml = field(default_factory=facts.Nvml)
+    smi: facts.Smi | None = None

@@ -1,0 +1,64 @@
+"""How one worker's run went, as the supervisor saw it."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+Word = Annotated[str, re.compile(r"[A-Za-z_][\w.:-]{0,63}\Z", re.ASCII)]
+Call = Annotated[str, re.compile(r"(import )?[\w.-]{1,80}\Z", re.ASCII)]
+LibraryName = Annotated[str, re.compile(r"[\w+.-]{1,80}\.(so[.\d]*|dylib|dll|pyd)\Z", re.ASCII)]
+Ending = Literal["finished", "timeout", "died", "not_started", "interrupted"]
+
+
+@dataclass(frozen=True)
+class Frame:
+    file: str = ""
+    line: int = 0
+    function: str = ""
+
+
+@dataclass(frozen=True)
+class Error:
+    """What a probe raised. The type `Stop` means that the facts say why it could not go on."""
+
+    type: Word = "Exception"
+    message: str = ""
+    code: int | None = None
+    frames: tuple[Frame, ...] = ()  # Innermost first.
+
+
+@dataclass(frozen=True)
+class StageRun:
+    name: Word = "unknown"
+    duration_s: float = 0.0
+    ended: bool = False
+    call: Call | None = None  # The last risky call that it announced.
+    error: Error | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.ended and self.error is None
+
+
+@dataclass(frozen=True)
+class Run:
+    ending: Ending = "finished"
+    greeted: bool = False
+    stages: tuple[StageRun, ...] = ()
+    launch_problem: Word | None = None  # Why it was not started: see _supervise/launch.py.
+    launch_detail: str | None = None
+    exit_status: int | None = None
+    signal: Word | None = None
+    library: LibraryName | None = None
+    frames: tuple[Frame, ...] = ()  # The Python stack of a hang or crash, innermost first.
+    advancing: bool | None = None  # Whether it was still doing work when time ran out.
+    stopped: bool = False
+    unkillable: bool = False
+    output: str = ""  # The start and the end of all else that the process printed.
+
+    def stage(self, name: str) -> StageRun | None:
+        return next((stage for stage in self.stages if stage.name == name), None)
+
+    def passed(self, name: str) -> bool:
+        stage = self.stage(name)
+        return stage is not None and stage.passed

@@ -1,0 +1,101 @@
+"""A report as a few rows, one for each layer, from shareable values alone."""
+
+from typing import NamedTuple
+
+from kernodeck._diagnose.case import Case
+from kernodeck._model.plan import COMPUTE_STAGES
+from kernodeck._model.report import Report
+
+LAYERS = {
+    "Python": ("interpreter",),
+    "PyTorch": ("package", "import", "build"),
+    "Driver": ("driver",),
+    "Devices": ("devices",),
+    "Computation": COMPUTE_STAGES,
+}
+ENDINGS = {"timeout": "no answer", "crash": "crashed", "wrong_result": "wrong values"}
+
+
+class Row(NamedTuple):
+    status: str
+    label: str
+    text: str
+
+
+def rows(report: Report) -> list[Row]:
+    statuses = {stage.name: stage.status for stage in report.stages}
+    found = []
+    for label, stages in LAYERS.items():
+        mine = [statuses[stage] for stage in stages]
+        status = "failed" if "failed" in mine else "ok" if "ok" in mine else "skipped"
+        parts = [] if status == "skipped" else [_facts(report, label)]
+        if status == "failed":
+            parts.append(_ending(report, bool(parts[0])))
+        found.append(Row(status, label, "; ".join(filter(None, parts))))
+    return found
+
+
+def headline(report: Report) -> str:
+    if report.ok:
+        on_gpu = report.execution.device != "cpu"
+        return (
+            "PyTorch can use the GPU."
+            if on_gpu
+            else "PyTorch works on the CPU. No GPU was checked."
+        )
+    if report.status == "error":
+        return "No verdict."
+    on_cpu = report._evidence.plan.device == "cpu"
+    return "PyTorch does not work." if on_cpu else "PyTorch cannot use the GPU."
+
+
+def build_name(report: Report) -> str:
+    torch = report.pytorch
+    names = {"cuda": f"CUDA {torch.cuda}", "rocm": f"ROCm (HIP {torch.hip})", "cpu": "the CPU only"}
+    return names.get(torch.backend or "") or (torch.backend or "").upper()
+
+
+def _ending(report: Report, has_facts: bool) -> str:
+    failure = report.failure
+    assert failure
+    if report.code == "interrupted":
+        return "interrupted"
+    if failure.kind != "error":
+        return f"{ENDINGS[failure.kind]} at {report.stage}"
+    plain = {"interpreter": "not usable", "package": "not found", "import": "does not import"}
+    if report.stage in COMPUTE_STAGES:
+        return f"failed at {report.stage}"
+    return plain.get(report.stage, "" if has_facts else "does not start")
+
+
+def _facts(report: Report, label: str) -> str:
+    runtime, torch, execution = report.runtime, report.pytorch, report.execution
+    if label == "Python":
+        platform = f" on {runtime.system} {runtime.machine}" if runtime.system else ""
+        return f"{runtime.python}{platform}" if runtime.python else ""
+    if label == "PyTorch":
+        return f"{torch.version}, built for {build_name(report)}" if torch.version else ""
+    if label == "Driver":
+        case = Case(report._evidence)
+        if torch.backend == "cuda" and case.driver_cuda:
+            return f"{case.driver_version or ''} supports CUDA {case.driver_cuda}".strip()
+        return "started" if torch.gpu_available else ""
+    if label == "Devices":
+        count = f"{torch.visible_device_count} visible" if report.devices else ""
+        chosen = next((d for d in report.devices if d.status != "skipped"), None)
+        if chosen is None:
+            return count
+        memory = f"{chosen.memory_total_mib / 1024:.0f} GiB" if chosen.memory_total_mib else None
+        about = ", ".join(filter(None, (chosen.capability, memory)))
+        return f"{count}; GPU {chosen.index} is {chosen.name}" + (f" ({about})" if about else "")
+    if execution.gradient_verified:
+        return f"product and gradients verified on {execution.device}, loss {execution.loss:g}"
+    return ""
+
+
+def host_line(report: Report) -> str | None:
+    host = report.host
+    if host is None or host.status != "ok":
+        return host.status if host else None
+    memory = ", ".join(f"{mib} MiB" if mib else "unknown" for mib in host.memory_total_mib or ())
+    return f"driver {host.driver_version}; memory {memory}"

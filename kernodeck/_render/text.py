@@ -1,0 +1,121 @@
+"""The text for a person at a terminal. It is local, and shows paths."""
+
+import shlex
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import click
+
+from kernodeck._model.plan import Target
+from kernodeck._model.text import printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from kernodeck._model.report import Finding, Report
+
+MARKS = {"ok": ("✓", "+", "green"), "failed": ("✗", "x", "red"), "skipped": ("·", "-", None)}
+LABEL_WIDTH = 12
+SHOWN_OUTPUT_LINES = 4
+
+
+@dataclass(frozen=True)
+class Style:
+    width: int | None = None  # None: do not wrap, as when the text goes to a file.
+    colour: bool = False
+    unicode: bool = True
+
+    def paint(self, text: str, colour: str | None = None, bold: bool = False) -> str:
+        return click.style(text, fg=colour, bold=bold) if self.colour else text
+
+    def mark(self, status: str) -> str:
+        fancy, plain, colour = MARKS[status]
+        return self.paint(fancy if self.unicode else plain, colour)
+
+    def wrap(self, text: str, indent: int = 0) -> str:
+        """Wrap prose that starts at column `indent`. Paths and addresses stay whole."""
+        if self.width is None:
+            return text
+        indent = indent if self.width - indent >= 20 else 0
+        lines = textwrap.wrap(
+            text, max(self.width - indent, 1), break_long_words=False, break_on_hyphens=False
+        )
+        return ("\n" + " " * indent).join(lines)
+
+
+def header(target: Target, style: Style) -> str:
+    via = f" via {shlex.join(target.via)}" if target.via else ""
+    where = printable(f"{target.python}{via} ({target.origin})")
+    return f"{style.paint('kernodeck', bold=True)}  {where}\n\n"
+
+
+def render(report: "Report", style: Style) -> str:
+    from kernodeck._render import layers
+
+    lines = [*_layers(report, style), ""]
+    findings = report.findings
+    verdict = style.paint(layers.headline(report), "green" if report.ok else "red", bold=True)
+    lines.append(f"{verdict}  [{report.code}]")
+    if not report.ok:
+        first, *rest = findings
+        lines += [*_cause(first, style), *_evidence(report, style), "", *_advice(first, style)]
+        findings = tuple(rest)
+    given = report.findings[0].next_step if not report.ok else None
+    return "\n".join([*lines, *further(findings, style, given)]) + "\n"
+
+
+def further(findings: Sequence["Finding"], style: Style, given: str | None = None) -> Iterator[str]:
+    """Findings after the verdict. A step that was just given is not given again."""
+    for finding in findings:
+        label = "Possible" if finding.confidence == "unknown" else finding.severity.capitalize()
+        colour = {"error": "red", "warning": "yellow"}.get(finding.severity)
+        yield from ("", f"{style.paint(label, colour, bold=True)}  [{finding.code}]")
+        yield from _cause(finding, style)
+        if finding.next_step != given:
+            yield from _advice(finding, style)
+        given = finding.next_step
+
+
+def _layers(report: "Report", style: Style) -> Iterator[str]:
+    from kernodeck._render import layers
+
+    rows = layers.rows(report)
+    reached = max((n for n, row in enumerate(rows) if row.status != "skipped"), default=0)
+    for row in rows[: reached + 1]:
+        text = style.wrap(row.text or "not asked", LABEL_WIDTH + 5)
+        yield f"  {style.mark(row.status)} {row.label:<{LABEL_WIDTH}} {text}"
+    if rest := ", ".join(row.label for row in rows[reached + 1 :]):
+        yield f"  {style.mark('skipped')} {style.wrap(f'{rest}: not reached', 4)}"
+    if host := layers.host_line(report):
+        yield f"    {'nvidia-smi':<{LABEL_WIDTH}} {style.wrap(host, LABEL_WIDTH + 5)}"
+
+
+def _cause(finding: "Finding", style: Style) -> Iterator[str]:
+    summary = finding._local.summary if finding._local else finding.summary
+    yield style.wrap(f"Probably: {summary}" if finding.confidence == "likely" else summary)
+
+
+def _advice(finding: "Finding", style: Style) -> Iterator[str]:
+    wording = finding._local
+    if wording is None:
+        return
+    step = style.wrap(f"Next step: {wording.next_step}")
+    yield step.replace("Next step:", style.paint("Next step:", bold=True), 1)
+    if wording.command:
+        yield f"  {style.paint(wording.command, 'cyan')}"  # Never wrapped: it is to be copied.
+    if wording.alternative:
+        yield wording.alternative  # It may end in a command.
+
+
+def _evidence(report: "Report", style: Style) -> Iterator[str]:
+    """Where a hang or crash was, and the last words of a program that did not start."""
+    run, failure = report._evidence.run, report.failure
+    if run is None or failure is None or report.code == "interrupted":
+        return
+    frame = next((frame for frame in run.frames if not frame.file.startswith("<")), None)
+    if frame and failure.kind in ("timeout", "crash"):
+        yield printable(f"  Last Python frame: {frame.file}:{frame.line} in {frame.function}")
+    if not run.greeted and report.status == "failed":
+        lines = [line.strip() for line in run.output.splitlines() if line.strip()]
+        fatal = [line for line in lines if line.startswith("Fatal Python error")]
+        yield from (f"  | {printable(line[:200])}" for line in fatal or lines[-SHOWN_OUTPUT_LINES:])

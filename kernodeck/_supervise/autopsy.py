@@ -1,0 +1,105 @@
+"""Looks at a worker that is out of time, from outside. Any call here may block: bound it."""
+
+import os
+import signal
+import struct
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+import psutil
+
+SCANNED_STACK = 32 << 10
+MIN_CPU_S = 0.03  # Less than this between two readings is idling.
+
+
+def find_worker(root: int, claimed: int | None) -> psutil.Process | None:
+    """The process with the id in the hello, if it is ours. Behind ssh or docker it is not."""
+    tree = [psutil.Process(root), *psutil.Process(root).children(recursive=True)]
+    return next((process for process in tree if process.pid == (claimed or root)), None)
+
+
+def effort(process: psutil.Process) -> tuple[float, int]:
+    """CPU seconds and bytes read so far."""
+    times, read = process.cpu_times(), 0
+    with suppress(AttributeError, psutil.Error):  # macOS has no such counters.
+        counters = process.io_counters()
+        read = counters.read_bytes + getattr(counters, "read_chars", 0)
+    return times.user + times.system, read
+
+
+def advanced(before: tuple[float, int], after: tuple[float, int]) -> bool:
+    return after[0] - before[0] >= MIN_CPU_S or after[1] > before[1]
+
+
+def is_stopped(process: psutil.Process) -> bool:
+    return process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+
+
+def make_stopped_process_speak(process: psutil.Process) -> None:
+    """Its timer is stopped with it. A pending abort prints its stack before it runs any further."""
+    if sys.platform != "win32":
+        process.send_signal(signal.SIGABRT)
+        process.send_signal(signal.SIGCONT)
+
+
+def kill_strays(root: int) -> None:
+    """Kill the descendants that have left the process group, while they can still be traced."""
+    for process in psutil.Process(root).children(recursive=True):
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def native_stack(process: psutil.Process) -> list[str]:
+    """The libraries that the main thread is in, innermost first. Linux only, and a heuristic.
+
+    It takes every word on the stack that points into code for a return address.
+    """
+    if sys.platform != "linux":
+        return []
+    registers = _registers(process)
+    if registers is None:
+        return []
+    stack_pointer, program_counter = registers
+    with open(f"/proc/{process.pid}/mem", "rb", buffering=0) as memory:
+        stack = os.pread(memory.fileno(), SCANNED_STACK, stack_pointer)
+    words = (word for (word,) in struct.iter_unpack("Q", stack[: len(stack) // 8 * 8]))
+    code = list(_code_ranges(process.pid))
+    found: list[str] = []
+    for address in (program_counter, *words):
+        found += (name for low, high, name in code if low <= address < high)
+        if len(found) >= 32:
+            break
+    return found
+
+
+def _registers(process: psutil.Process) -> tuple[int, int] | None:
+    """The kernel shows the registers only of a thread that is off the CPU."""
+
+    def read() -> tuple[int, int] | None:
+        with open(f"/proc/{process.pid}/syscall") as file:
+            fields = file.read().split()
+        return (int(fields[-2], 16), int(fields[-1], 16)) if len(fields) >= 3 else None
+
+    if registers := read():
+        return registers
+    process.suspend()
+    try:
+        for _ in range(50):
+            if registers := read():
+                break
+            time.sleep(0.002)
+    finally:
+        process.resume()
+    return registers
+
+
+def _code_ranges(pid: int) -> Iterator[tuple[int, int, str]]:
+    with open(f"/proc/{pid}/maps", errors="replace") as maps:
+        for line in maps:
+            span, permissions, *rest = line.split(maxsplit=5)
+            if "x" in permissions and len(rest) == 4:
+                low, high = span.split("-")
+                name = os.path.basename(rest[3].strip().removesuffix(" (deleted)"))
+                yield int(low, 16), int(high, 16), name

@@ -1,0 +1,126 @@
+"""From a Target to a running interpreter that waits for the worker's source."""
+
+import errno
+import functools
+import os
+import shlex
+
+import orjson
+
+import probe_worker
+from kernodeck._model.plan import Target
+from kernodeck._supervise.process import PLATFORM, Process
+
+# Only -c puts the current folder on sys.path as the user's own `python -c` does.
+BOOTSTRAP = "import sys;exec(eval(getattr(sys.stdin,'buffer',sys.stdin).readline()))#kernodeck"
+IN_ENVIRONMENT = (
+    (r"Scripts\python.exe", "python.exe") if os.name == "nt" else ("bin/python", "bin/python3")
+)
+
+
+class LaunchError(Exception):
+    def __init__(self, problem: str, detail: str | None = None) -> None:
+        self.problem, self.detail = problem, detail
+
+
+def start(target: Target) -> Process:
+    """This touches the file system, and so can block. The caller bounds it."""
+    env = dict(os.environ)
+    if target.cwd and not os.path.isdir(target.cwd):
+        raise LaunchError("no_folder", target.cwd)
+    if target.via:
+        argv = _wrapped(target)
+    else:
+        merged = {**env, **target.env}
+        env = {name: value for name, value in merged.items() if value is not None}
+        argv = [locate(target.python, env.get("PATH")), "-c", BOOTSTRAP]
+    try:
+        return PLATFORM.spawn(argv, env, target.cwd)
+    except OSError as error:
+        if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN):
+            raise LaunchError("no_resources", error.strerror) from error
+        if target.via:
+            raise LaunchError("no_wrapper", error.strerror) from error
+        problems = {errno.EACCES: "not_executable", errno.ENOENT: "no_loader"}
+        raise LaunchError(problems.get(error.errno or 0, "not_a_program"), argv[0]) from error
+
+
+def interpreter_in(folder: str) -> str | None:
+    paths = (os.path.join(folder, name) for name in IN_ENVIRONMENT)
+    return next(filter(os.path.lexists, paths), None)
+
+
+def locate(python: str, search_path: str | None) -> str:
+    """The file that a path, environment folder or command name stands for.
+
+    Links stay as they are: resolving a venv's `python` would run the base interpreter.
+    """
+    path = os.path.expanduser(python)
+    if not os.path.dirname(path) and not interpreter_in(path):
+        import shutil
+
+        path = shutil.which(path, path=search_path) or path
+        if not os.path.lexists(path):
+            raise LaunchError("not_on_path")
+    if os.path.isdir(path):
+        inside = interpreter_in(path)
+        if inside is None:
+            raise LaunchError("empty_folder")
+        path = inside
+    path = os.path.abspath(path)
+    try:
+        os.lstat(path)
+    except PermissionError:
+        raise LaunchError("no_access") from None
+    except OSError:
+        raise LaunchError("missing") from None
+    if not os.path.exists(path):
+        raise LaunchError("base_gone" if _is_venv(path) else "dangling", os.path.realpath(path))
+    return path
+
+
+def missing_base(python: str) -> str | None:
+    """The folder of a venv's base Python, if it is gone. A copied `python` still starts then."""
+    from probe_worker.files import read
+
+    settings = read(os.path.dirname(os.path.dirname(python)), "pyvenv.cfg") or ""
+    pairs = (line.partition("=") for line in settings.splitlines())
+    home = next((value.strip() for key, _, value in pairs if key.strip() == "home"), None)
+    return home if home and not os.path.isdir(home) else None
+
+
+def _is_venv(python: str) -> bool:
+    return os.path.exists(os.path.join(os.path.dirname(os.path.dirname(python)), "pyvenv.cfg"))
+
+
+def _wrapped(target: Target) -> list[str]:
+    """The variables are set on the far side: docker and ssh do not pass ours on."""
+    argv = [target.python, "-c", BOOTSTRAP]
+    if target.env:
+        removed = [word for name, v in target.env.items() if v is None for word in ("-u", name)]
+        assigned = [f"{name}={value}" for name, value in target.env.items() if value is not None]
+        argv = ["env", *removed, *assigned, *argv]
+    if target.reparsed:
+        argv = [_quoted(word) for word in argv]
+    return [*target.via, *argv]
+
+
+def _quoted(word: str) -> str:
+    return "~/" + shlex.quote(word[2:]) if word.startswith("~/") else shlex.quote(word)
+
+
+def request(marker: str, job: dict[str, object]) -> bytes:
+    """The three lines that probe_worker's docstring describes."""
+    sources = _sources()
+    lines = (sources["gate"], {"marker": marker, "sources": sources}, job)
+    return b"".join(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE) for line in lines)
+
+
+@functools.cache
+def _sources() -> dict[str, str]:
+    folder, sources = os.path.dirname(probe_worker.__file__), {}
+    for name in os.listdir(folder):
+        if name.endswith(".py"):
+            with open(os.path.join(folder, name), encoding="ascii") as file:
+                sources[name.removesuffix(".py")] = file.read()
+    return sources

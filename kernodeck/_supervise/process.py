@@ -1,0 +1,52 @@
+"""What the supervisor needs from an operating system. `posix` and `windows` provide it."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol
+
+
+class Process(Protocol):
+    """A child with three pipes, whose whole tree dies with this process. No call blocks."""
+
+    @property
+    def pid(self) -> int: ...
+
+    def send(self, data: bytes) -> None:
+        """Queue bytes for stdin, which stays open until `close`."""
+
+    def exchange(self) -> Iterator[tuple[int, bytes]]:
+        """Write what can be written, and yield what has arrived on 1 (stdout) and 2 (stderr)."""
+
+    def status(self) -> int | None:
+        """The exit status; None while it runs."""
+
+    def kill(self) -> None:
+        """Kill it with all that it started."""
+
+    def close(self) -> None: ...
+
+
+class Platform(Protocol):
+    KILLS_ORPHANS: bool
+    """Whether the kernel ends the tree when this process is killed."""
+
+    def spawn(self, argv: Sequence[str], env: Mapping[str, str], cwd: str | None) -> Process: ...
+
+    def wait(self, processes: Sequence[Process], seconds: float) -> None:
+        """Sleep until one of them may have something to exchange."""
+
+    def signal_name(self, status: int) -> str | None:
+        """The signal or exception that an exit status stands for."""
+
+
+def _platform() -> Platform:
+    if sys.platform == "win32":
+        from kernodeck._supervise import windows
+
+        return windows
+    from kernodeck._supervise import posix
+
+    return posix
+
+
+PLATFORM = _platform()

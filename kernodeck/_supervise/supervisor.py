@@ -1,0 +1,67 @@
+"""The one loop that drives all the workers of a check."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from kernodeck._model.plan import Target
+from kernodeck._supervise.process import PLATFORM
+from kernodeck._supervise.worker import Job, Worker
+
+TICK_S = 0.05
+
+
+class Supervisor:
+    """Use it in a `with` block: leaving the block leaves no worker behind.
+
+    It installs no signal handler and keeps no global state, so any thread may run one.
+    """
+
+    def __init__(self, seconds: float, cancel: threading.Event | None = None) -> None:
+        self.deadline = time.monotonic() + seconds
+        self._cancel = cancel or threading.Event()
+        self.on_tick: Callable[[], None] | None = None
+        self._workers: list[Worker] = []
+
+    def __enter__(self) -> "Supervisor":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.on_tick = None
+        self._interrupt()
+        self.wait_until(lambda: not any(worker.process for worker in self._workers))
+
+    @property
+    def cancelled(self) -> bool:
+        return self._cancel.is_set()
+
+    @property
+    def remaining_s(self) -> float:
+        return 0.0 if self.cancelled else self.deadline - time.monotonic()
+
+    def start(self, target: Target, job: Job, limit_s: float = float("inf")) -> Worker:
+        worker = Worker(target, job, min(self.deadline, time.monotonic() + limit_s))
+        self._workers.append(worker)
+        return worker
+
+    def wait(self, *workers: Worker, limit_s: float = float("inf")) -> None:
+        """Until these have ended, which their deadlines ensure, or for `limit_s`."""
+        end = time.monotonic() + limit_s
+        self.wait_until(lambda: all(worker.run for worker in workers) or time.monotonic() >= end)
+
+    def wait_until(self, finished: Callable[[], bool]) -> None:
+        """The condition must come true once the workers that it is about have ended."""
+        while True:
+            if self.cancelled:
+                self._interrupt()
+            for worker in self._workers:
+                worker.step()
+            if self.on_tick:
+                self.on_tick()
+            if finished():
+                return
+            PLATFORM.wait([worker.process for worker in self._workers if worker.process], TICK_S)
+
+    def _interrupt(self) -> None:
+        for worker in self._workers:
+            worker.end("interrupted")

@@ -1,0 +1,64 @@
+"""The worker's end of the channel, kept apart from whatever the target prints."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+HIGH_FD = 200  # Far from the numbers that a library gets after closing every descriptor.
+MAX_TEXT = 8192
+
+
+class Channel:
+    def __init__(self, marker: str) -> None:
+        self._marker = marker
+        self._pid = os.getpid()
+        self.fd = _copy_high(1)
+        self._identity = _identity(self.fd)
+        os.dup2(2, 1)
+
+    def send(self, event: str, **fields: object) -> None:
+        if os.getpid() != self._pid:
+            os._exit(0)  # A library forked and both sides returned. Only one may go on.
+        text = json.dumps(_plain(dict(fields, event=event)))
+        data = f"\n{self._marker}{text}\n".encode("ascii")
+        # If a library has closed the channel, the parent finds the marker on stderr too.
+        fd = self.fd if _identity(self.fd) == self._identity else 2
+        while data:
+            data = data[os.write(fd, data) :]
+
+
+def _copy_high(fd: int) -> int:
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            return fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, HIGH_FD)
+        except OSError:
+            pass  # The limit on open files is lower.
+    return os.dup(fd)
+
+
+def _identity(fd: int) -> tuple[int, int] | None:
+    try:
+        status = os.fstat(fd)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _plain(value: object) -> object:
+    """Strict JSON of bounded size: no NaN, no infinity, no lone surrogate."""
+    if isinstance(value, dict):
+        return {_plain(str(key)): _plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if value - value == 0 else None
+    if value is None or isinstance(value, int):
+        return value
+    text = str(value)
+    if len(text) > MAX_TEXT:
+        text = text[: MAX_TEXT // 2] + " ... " + text[-MAX_TEXT // 2 :]
+    return text.encode("utf-8", "backslashreplace").decode("utf-8")

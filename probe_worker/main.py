@@ -1,0 +1,105 @@
+"""Runs the job's probes in order."""
+
+from __future__ import annotations
+
+import gc
+import json
+import os
+import sys
+import time
+from importlib import import_module
+
+from probe_worker import safety
+from probe_worker.channel import Channel
+from probe_worker.session import Session, Stop, optional
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Callable
+
+    from probe_worker.search_path import SearchPath
+
+PROBES = {
+    "interpreter": "interpreter.describe",
+    "package": "package.locate",
+    "import": "importing.import_torch",
+    "build": "backends.describe_build",
+    "driver": "backends.start_driver",
+    "devices": "backends.list_devices",
+    "allocate": "compute.allocate",
+    "matmul": "compute.multiply",
+    "gradient": "compute.differentiate",
+    "synchronize": "compute.synchronize",
+    "environment": "environment.describe",
+    "host": "host.describe",
+    "kernel": "kernel.describe",
+    "libcuda": "libcuda.describe",
+    "nvml": "nvml.describe",
+    "smi": "smi.query",
+}
+
+
+def run(marker: str, job_line: bytes, path: SearchPath) -> None:
+    gc.disable()  # The process is short-lived, and collections slow `import torch` by a fifth.
+    job = json.loads(job_line)
+    channel = Channel(marker)
+    limit_s = job["limit_s"]
+    if job["sent_at"] is not None:
+        limit_s -= max(0.0, time.time() - job["sent_at"])
+    safety.arm(channel, limit_s, job["sentinel"])
+    channel.send("hello", pid=os.getpid())
+    if job.get("elsewhere"):
+        path.leave_folder()
+    session = Session(channel, job, path)
+    # Load every probe now: once torch is being imported, the user's folders come first again.
+    probes = [(stage, _load(PROBES[stage])) for stage in job["stages"]]
+    for stage, probe in probes:
+        if not _run_stage(session, stage, probe) and not job["keep_going"]:
+            break
+    for stream in (sys.stdout, sys.stderr):
+        optional(lambda stream=stream: stream.flush())  # type: ignore[misc]
+    channel.send("done")
+    os._exit(0)  # torch can abort while Python shuts down, after a good backward().
+
+
+def _load(name: str) -> Callable[[Session], None]:
+    module, function = name.split(".")
+    probe: Callable[[Session], None] = getattr(import_module("probe_worker." + module), function)
+    return probe
+
+
+def _run_stage(session: Session, stage: str, probe: Callable[[Session], None]) -> bool:
+    session.channel.send("begin", stage=stage)
+    error: dict[str, object] | None = None
+    try:
+        probe(session)
+    except Stop:
+        error = {"type": "Stop"}
+    except SystemExit as request:
+        os._exit(request.code if isinstance(request.code, int) else int(request.code is not None))
+    except BaseException as raised:
+        error = _describe(raised)
+    session.channel.send("end", stage=stage, error=error)
+    return error is None
+
+
+def _describe(error: BaseException) -> dict[str, object]:
+    """The exception with its causes. torch often wraps the telling one in another."""
+    chain = [error]
+    while len(chain) < 5:
+        cause = chain[-1].__cause__ or chain[-1].__context__
+        if cause is None:
+            break
+        chain.append(cause)
+    codes = [getattr(link, "error_code", None) for link in chain]
+    frames, entry = [], error.__traceback__
+    while entry:
+        code = entry.tb_frame.f_code
+        frames.append({"file": code.co_filename, "line": entry.tb_lineno, "function": code.co_name})
+        entry = entry.tb_next
+    return {
+        "type": type(error).__name__,
+        "message": "\n".join(f"{type(link).__name__}: {optional(link.__str__)}" for link in chain),
+        "code": next((code for code in codes if isinstance(code, int)), None),
+        "frames": frames[::-1][:40],
+    }

@@ -1,0 +1,95 @@
+"""NVIDIA's management library: every GPU in nvidia-smi's order, whatever the mask says."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from ctypes import byref, c_int, c_uint, c_uint64, c_void_p, create_string_buffer
+
+from probe_worker import files
+from probe_worker.session import Session
+
+LIBRARY = "nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1"
+FUNCTION_NOT_FOUND = 13
+MAX_PROCESSES = 128
+
+
+class _Process(ctypes.Structure):
+    _fields_ = (("pid", c_uint), ("used", c_uint64), ("instances", c_uint * 2))
+
+
+class _Nvml:
+    def __init__(self) -> None:
+        self._library = ctypes.CDLL(LIBRARY)
+
+    def call(self, name: str, *arguments: object) -> int:
+        function = getattr(self._library, name, None)
+        return function(*arguments) if function else FUNCTION_NOT_FOUND
+
+    def text(self, name: str, *arguments: object) -> str | None:
+        buffer = create_string_buffer(96)
+        failed = self.call(name, *arguments, buffer, len(buffer))
+        return None if failed else buffer.value.decode("utf-8", "replace")
+
+    def numbers(self, name: str, count: int, *arguments: object) -> list[int]:
+        values = [c_int() for _ in range(count)]
+        failed = self.call(name, *arguments, *map(byref, values))
+        return [] if failed else [value.value for value in values]
+
+
+def describe(session: Session) -> None:
+    session.calling("dlopen")
+    try:
+        nvml = _Nvml()
+    except OSError:
+        session.facts("nvml", loaded=False)
+        return
+    session.facts("nvml", loaded=True)
+    session.calling("nvmlInit")
+    result = nvml.call("nvmlInit_v2")
+    session.facts("nvml", init=result)
+    if result:
+        return
+    session.facts("nvml", driver=nvml.text("nvmlSystemGetDriverVersion"))
+    session.calling("nvmlDeviceGetHandleByIndex")
+    for count in nvml.numbers("nvmlDeviceGetCount_v2", 1):
+        session.facts("nvml", gpus=[_describe(nvml, index) for index in range(count)])
+
+
+def _describe(nvml: _Nvml, index: int) -> dict[str, object]:
+    handle, memory, pci = c_void_p(), (c_uint64 * 3)(), create_string_buffer(128)
+    error = nvml.call("nvmlDeviceGetHandleByIndex_v2", index, byref(handle))
+    if error:
+        return {"index": index, "error": error}
+    measured = nvml.call("nvmlDeviceGetMemoryInfo", handle, memory) == 0
+    nvml.call("nvmlDeviceGetPciInfo_v3", handle, pci)  # It starts with the address, as text.
+    capability = nvml.numbers("nvmlDeviceGetCudaComputeCapability", 2, handle)
+    return {
+        "index": index,
+        "name": nvml.text("nvmlDeviceGetName", handle),
+        "uuid": nvml.text("nvmlDeviceGetUUID", handle),
+        "address": pci.value.decode("ascii", "replace").lower() or None,
+        "capability": ".".join(map(str, capability)) or None,
+        "total_mib": memory[0] >> 20 if measured else None,
+        "free_mib": memory[1] >> 20 if measured else None,
+        "compute_mode": next(iter(nvml.numbers("nvmlDeviceGetComputeMode", 1, handle)), None),
+        "mig": nvml.numbers("nvmlDeviceGetMigMode", 2, handle)[:1] == [1],
+        "holders": _holders(nvml, handle),
+    }
+
+
+def _holders(nvml: _Nvml, handle: c_void_p) -> list[dict[str, object]] | None:
+    for version in ("_v3", "_v2"):
+        count, processes = c_uint(MAX_PROCESSES), (_Process * MAX_PROCESSES)()
+        name = "nvmlDeviceGetComputeRunningProcesses" + version
+        if nvml.call(name, handle, byref(count), processes) == 0:
+            return [
+                {
+                    "pid": process.pid,
+                    "name": files.read(f"/proc/{process.pid}/comm"),
+                    # All ones stands for "not available", as under Windows.
+                    "used_mib": process.used >> 20 if process.used < 1 << 63 else None,
+                }
+                for process in processes[: count.value]
+            ]
+    return None

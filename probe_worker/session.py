@@ -1,0 +1,41 @@
+"""What a probe is given: the job, and ways to report."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable, TypeVar
+
+    from probe_worker.channel import Channel
+    from probe_worker.search_path import SearchPath
+
+    T = TypeVar("T")
+
+
+class Stop(Exception):
+    """The facts already sent show why the next probe cannot run."""
+
+
+class Session:
+    def __init__(self, channel: Channel, job: dict[str, Any], path: SearchPath) -> None:
+        self.channel = channel
+        self.job = job
+        self.path = path
+        self.torch: Any = None
+        self.backend = "cpu"  # Where the computation is to run.
+        self.tensors: dict[str, Any] = {}
+
+    def facts(self, section: str, **data: object) -> None:
+        self.channel.send("facts", section=section, data=data)
+
+    def calling(self, call: str) -> None:
+        """Name the next risky call, so that silence names it too."""
+        self.channel.send("call", call=call)
+
+
+def optional(read: Callable[[], T]) -> T | None:
+    """A fact that is good to have. Failing to get it must not fail the stage."""
+    try:
+        return read()
+    except Exception:
+        return None
