@@ -12,6 +12,7 @@ from probe_worker import files, host
 from probe_worker.session import Session, optional
 
 SECURE_BOOT = "sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+NONBLOCKING = getattr(os, "O_NONBLOCK", 0)
 MAX_RECORDS = 100_000
 
 
@@ -40,7 +41,7 @@ def open_errors(root: str) -> dict[str, str]:
     for node in host.device_nodes(root):
         if not re.search(r"nvidia\d+$", node):  # Opening one of those would start that GPU.
             try:
-                os.close(os.open(os.path.join(root, node), os.O_RDWR | os.O_NONBLOCK))
+                os.close(os.open(os.path.join(root, node), os.O_RDWR | NONBLOCKING))
             except OSError as error:
                 errors["/" + node] = errno.errorcode.get(error.errno or 0, "unknown")
     return errors
@@ -68,7 +69,7 @@ def _driver_log(root: str) -> list[dict[str, object]]:
     """The NVIDIA driver's latest lines in the kernel log, with their age."""
     uptime = float((files.read(root, "proc/uptime") or "0").split()[0])
     chunks = []
-    log = os.open(os.path.join(root, "dev/kmsg"), os.O_RDONLY | os.O_NONBLOCK)
+    log = os.open(os.path.join(root, "dev/kmsg"), os.O_RDONLY | NONBLOCKING)
     try:
         for _ in range(MAX_RECORDS):
             try:

@@ -17,9 +17,14 @@ _alive: list[object] = []  # Native code holds pointers to these.
 
 def arm(channel: Channel, limit_s: float, sentinel: bool) -> None:
     if sys.platform == "win32":
-        _no_error_dialogs()
+        import msvcrt
+
+        # A dialog box about a crash or a missing DLL would wait for a click.
+        msvcrt.SetErrorMode(msvcrt.SEM_FAILCRITICALERRORS | msvcrt.SEM_NOGPFAULTERRORBOX)
     else:
-        _no_core_dumps()
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core of torch takes seconds.
         if sentinel:
             _start_sentinel(limit_s + SENTINEL_GRACE_S)
     null = os.open(os.devnull, os.O_RDONLY)
@@ -35,25 +40,13 @@ def arm(channel: Channel, limit_s: float, sentinel: bool) -> None:
     faulthandler.dump_traceback_later(max(limit_s, 0.05), file=channel.fd, exit=True)
 
 
-def _no_core_dumps() -> None:
-    import resource
-
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-
-
-def _no_error_dialogs() -> None:
-    """A dialog box about a crash or a missing DLL would wait for a click."""
-    if sys.platform == "win32":
-        import msvcrt
-
-        msvcrt.SetErrorMode(msvcrt.SEM_FAILCRITICALERRORS | msvcrt.SEM_NOGPFAULTERRORBOX)
-
-
 def _start_sentinel(limit_s: float) -> None:
     """Fork a process that kills the worker when stdin closes or time is up.
 
     It serves where the parent's kernel cannot reach the worker: behind ssh or docker, on macOS.
     """
+    if sys.platform == "win32":
+        return
     import select
 
     worker = os.getpid()

@@ -26,7 +26,8 @@ def compiled(pattern: str) -> re.Pattern[str]:
 class Text:
     def __init__(self, text: str) -> None:
         self._squeezed = "".join(text.split())
-        self._lower = self._squeezed.translate(_LOWER)
+        plain = self._squeezed.isascii()
+        self._lower = self._squeezed.lower() if plain else self._squeezed.translate(_LOWER)
 
     def has(self, sign: Sign) -> bool:
         return any(compiled(pattern).search(self._lower) for pattern in sign)
@@ -61,7 +62,9 @@ NVIDIA_SYMBOL = _sign(
 )
 CUDNN_VERSION = _sign("cudnn version incompatibility", "cudnn_status_sublibrary_version_mismatch")
 MKL_SYMBOL = _sign(r"undefined symbol:? ijit_")
-OLD_RUNTIME = _sign(r"version [`'‘]((?:glibcxx|cxxabi|glibc|gcc|gomp)_[\d.]{1,12})['’] not found")  # noqa: RUF001
+OLD_RUNTIME = _sign(
+    r"version .((?:glibcxx|cxxabi|glibc|gcc|gomp)_[\d.]{1,12})' not found",
+)
 EXECUTABLE_STACK = _sign("cannot enable executable stack")
 ILLEGAL_INSTRUCTION = _sign(
     r"(?<!an)(?<!warp)(?<!exception:)illegal instruction(?!wasenc)", "illegal hardware instruction"
@@ -83,7 +86,7 @@ NO_WHEEL = _sign(
     r"unable to find installation candidates for torch \(",
 )
 
-ASKED_VERSION = _sign(r"(?:requirement|found for|`)torch==(\d\.\d{1,2}\.\d)")
+ASKED_VERSION = (r"(?:requirement|found for|`)torch==(\d\.\d{1,2}\.\d)",)  # It lies beside a sign.
 
 # The build
 NOT_COMPILED = _sign(
@@ -144,7 +147,7 @@ RESET_REQUIRED = _sign("nv_err_reset_required", "gpu requires reset", "gpu reset
 OFF_THE_BUS = _sign(
     "fallen off the bus",
     "unable to determine the device handle for gpu",
-    r"nvidia\S{1,120}\(rev ff\)",
+    r"(?:nvidia)\S{1,120}\(rev ff\)",
 )
 ADAPTER_FAILED = _sign("rminitadapter failed")
 NEEDS_OPEN_MODULE = _sign("requires use of the nvidia open kernel modules")
@@ -166,15 +169,15 @@ OWN_MEMORY = _sign(
     r"this process has ([\d.]{1,9} (?:[kmg]ib|bytes)) memory in use",
     r"([\d.]{1,9} (?:[kmg]ib|bytes)) is allocated by pytorch",
 )
-FREE_MEMORY = _sign(r"[;h]([\d.]{1,9} (?:[kmg]ib|bytes)) (?:is)? free")
-BLAS_FAILED = _sign(r"(cublas_status_(?:execution_failed|not_initialized|internal_error))")
+FREE_MEMORY = (r"[;h]([\d.]{1,9} (?:[kmg]ib|bytes)) (?:is)? free",)  # It lies beside a sign.
+BLAS_FAILED = _sign("cublas_status_(?:execution_failed|not_initialized|internal_error)")
 
 # Above torch
 EXTENSION = _sign(
     r"operator (torchvision)::\w{1,30} does not exist",
     r"(xformers) can't load c\+\+/cuda extensions",
     r"pytorch and (torchvision|torchaudio) were compiled with different cuda",
-    r"(torchvision|torchaudio|flash_attn|xformers|bitsandbytes)\S{0,120} undefined symbol",
+    r"(torchvision|torchaudio|flash_attn|xformers|bitsandbytes)[\w/.+-]{0,120}: undefined symbol",
     r"undefined symbol:? (?:_zn?k?\d(?:c10|at|torch)|aoti_torch)",
     r"couldn't load custom c\+\+ ops",
 )

@@ -97,6 +97,12 @@ def capability_of(name: str) -> str | None:
     return next((cc for cc, card in cards.items() if re.search(rf"\b({card})\b", name, re.I)), None)
 
 
+def generation_of(device_id: int) -> str:
+    """A capability of the same generation as an NVIDIA PCI id, for when no driver can be asked."""
+    firsts: dict[str, str] = data()["nvidia_devices"]
+    return [capability for first, capability in firsts.items() if int(first, 16) <= device_id][-1]
+
+
 def is_integrated(gfx: str | None) -> bool:
     return gfx in data()["integrated_gfx"]
 

@@ -17,7 +17,8 @@ from probe_worker.interpreter import VARIABLES
 
 VERSION = r"(\d\.\d{1,2}(?:\.\d{1,2})?[\w.]{0,20}(?:\+[\w.]{1,40})?)"
 INSTALLED = re.compile(
-    r"(?i)install |requirement|distribution|collecting |downloading |requires|built for|with CUDA \d"
+    r"(?i)install |requirement|distribution|collecting |downloading |requires"
+    r"|built for|with CUDA \d"
 )
 TORCH_VERSION = (
     rf"PyTorch version: {VERSION}",
@@ -27,6 +28,7 @@ TORCH_VERSION = (
     rf"(?<![\w.])(?:py)?torch(?:==| {{1,40}}|-){VERSION}",
 )
 FRAME = re.compile(r'File "([^"\n]{1,400}[\\/](\w{1,40})\.py)", line \d{1,9}, in <module>')
+ASSIGNED = r"""(?:=|["']? ?[:=] )(?:"([^"\n]{0,2000})"|'([^'\n]{0,2000})'|(\S{0,2000}))"""
 LOADED_FROM = re.compile(r"""(?:from|module) '(\w{1,40})' (?:from )?[('"]([^\n)'"]{1,400}\.py)""")
 LIBRARY_FOLDER = re.compile(r"(?i)[\\/](lib|lib64|site-packages|dist-packages)[\\/]")
 
@@ -77,8 +79,7 @@ def _variable(log: str, name: str) -> str | None:
     """The last value that the text gives it. Quotes belong to the shell or to JSON."""
     if name not in log:
         return None
-    pattern = rf"""\b{name}(?:=|["']? ?[:=] )(?:"([^"\n]{{0,2000}})"|'([^'\n]{{0,2000}})'|(\S{{0,2000}}))"""
-    values = ["".join(groups) for groups in re.findall(pattern, log)]
+    values = ["".join(groups) for groups in re.findall(rf"\b{name}{ASSIGNED}", log)]
     known = [
         v for v in values if v not in ("None", "N/A", "null") and not v.startswith(("$", "<", "("))
     ]

@@ -10,6 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, Any
 
+assert sys.platform != "win32"
+
 KILLS_ORPHANS = sys.platform == "linux"
 CHUNK = 1 << 16
 

@@ -56,6 +56,8 @@ def needs_of(case: Case, backend: str) -> Needs:
     amd = (case.backend == "rocm" and e.torch.gpus) or e.host.amd_gpus
     discrete = [gpu for gpu in amd if not (gpu.integrated or tables.is_integrated(gpu.gfx))]
     installed = {*e.environment.packages, *e.environment.conda_packages}
+    read = [gpu.capability for gpu in nvidia if gpu.capability]
+    cards = (gpu.device for gpu in e.host.pci or () if gpu.vendor == "nvidia" and gpu.device)
     return Needs(
         backend,
         system=e.python.system,
@@ -64,7 +66,7 @@ def needs_of(case: Case, backend: str) -> Needs:
         glibc=e.python.glibc,
         macos=e.host.macos,
         driver_cuda=case.driver_cuda,
-        capabilities=tuple(dict.fromkeys(gpu.capability for gpu in nvidia if gpu.capability)),
+        capabilities=tuple(dict.fromkeys(read or map(tables.generation_of, cards))),
         gfx=tuple(gpu.gfx for gpu in discrete or amd if gpu.gfx),
         companions=tuple(name for name in COMPANIONS if name in installed),
         installed=e.torch.version,
@@ -112,7 +114,7 @@ def same_build(case: Case) -> Remedy:
 
 def _only_old_builds_fit(wheel: Wheel, needs: Needs) -> bool:
     """Whether newer releases have dropped this driver or card, and so will not bring it back."""
-    free = wheels.choose(replace(needs, driver_cuda=None, capabilities=()))
+    free = wheels.choose(replace(needs, driver_cuda="999", capabilities=()))
     return free is not None and numbers(free.version) > numbers(wheel.version)
 
 
@@ -124,8 +126,12 @@ def _install_step(case: Case, needs: Needs, wheel: Wheel) -> str:
         step = f"Install the build that fits {driver}your {case.gpu_name}."
     if needs.installed and numbers(needs.installed)[:3] != numbers(wheel.version):
         step += f" It is release {wheel.version}, the nearest that does."
-    if wheel.cuda and not (needs.capabilities and needs.driver_cuda):
-        unread = "card's architecture" if needs.driver_cuda else "driver's version"
+    if wheel.cuda:
+        unread = "" if needs.capabilities else "card's architecture"
+        unread = unread if needs.driver_cuda else "driver's version"
+    else:
+        unread = "card's architecture" if needs.backend == "rocm" and not needs.gfx else ""
+    if unread:
         step += f" The {unread} could not be read, so check again afterwards."
     if case.e.environment.externally_managed and case.e.environment.manager == "pip":
         step += f" The system manages this Python, so it goes into a new environment, {NEW_VENV}."

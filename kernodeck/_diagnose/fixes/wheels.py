@@ -62,7 +62,9 @@ def choose(needs: Needs) -> Wheel | None:
         # A CUDA newer than the driver's in the minor runs, but without PTX and the newest calls.
         in_full = bool(needs.driver_cuda) and cuda <= numbers(needs.driver_cuda)
         order = cuda if in_full else tuple(-part for part in cuda)
-        return version == installed, -distance, version, in_full, order
+        same_tag = wheel.name.partition("+")[2] == (needs.installed or "").partition("+")[2]
+        safe = bool(needs.driver_cuda) or cuda < (13,)  # An unknown driver may be an older one.
+        return version == installed, safe, -distance, version, same_tag, in_full, order
 
     fitting = (wheel for row in rows for wheel in _published(row, needs) if _fits(wheel, needs))
     return max(fitting, key=rank, default=None)
@@ -90,7 +92,7 @@ def _published(row: dict[str, Any], needs: Needs) -> Iterator[Wheel]:
     system, machine = needs.system or "Linux", MACHINES.get(needs.machine or "x86_64")
     platform = (system, machine)
     if version >= (2, 15):  # Only one wheel of these releases is known.
-        if platform == ("Linux", "x86_64") and backend == "cuda":
+        if (needs.system, machine, backend) == ("Linux", "x86_64", "cuda"):
             yield from (_cuda_wheel(row, cuda) for cuda in row["cuda"])
     elif system == "Darwin":
         if backend in ("mps", "cpu") and (machine == "aarch64" or version <= (2, 2, 2)):

@@ -67,7 +67,7 @@ def wrong_vendor(case: Case) -> Findings:
         return
     code, built = codes.WRONG_VENDOR_BUILD, f"{case.torch_name} was built for {NAMES[backend]}"
     fitting = [BACKEND_OF_VENDOR[vendor] for vendor in case.vendors]
-    if _stopped_for_the_build(case):
+    if _stopped_for_the_build(case) and asked in NAMES:
         summary = f"{built}, and {NAMES[asked]} was asked for."
         if asked in fitting or not fitting:
             yield from another_build(case, asked).findings(code, summary)

@@ -138,6 +138,8 @@ def architecture(case: Case) -> Findings:
                 another_build(case, case.backend or "cuda") if target else another_build(case, None)
             )
             yield from remedy.findings(code, code.meaning, "likely")
+            if case.backend == "rocm" and not case.live:
+                yield from candidates("HIP found no kernels.", codes.INTEGRATED_GPU_SELECTED)
         return
     has_kernels = target in archs or tables.has_kernels(archs, target)
     summary = f"{case.torch_name} has no kernels for the {case.gpu_name} ({target})"

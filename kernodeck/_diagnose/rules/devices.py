@@ -105,7 +105,7 @@ def why_hidden(mask: str, count: int | None) -> str | None:
 
 @RULES.add("driver", backends=("cuda", "rocm", "xpu"))
 def masked(case: Case) -> Findings:
-    if not _sees_none(case) and (case.live or case.cuda_errors):
+    if not _sees_none(case):
         return
     for name in case.masks:
         tried, mask = case.experiments("variable", name), case.variables[name]
@@ -156,8 +156,8 @@ def integrated(case: Case) -> Findings:
         return
     if archs and discrete[0].gfx not in archs:
         return  # The card would fail too.
-    # HIP_VISIBLE_DEVICES counts before any mask of that kind, so it is then safe only in words.
-    unmasked = not {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"} & set(case.masks)
+    # The index holds only if the order is HIP's own, and no such mask has changed it already.
+    unmasked = case.live and not {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"} & set(case.masks)
     index = ",".join(str(gpu.index) for gpu in discrete)
     command = Commands(case.e).export("HIP_VISIBLE_DEVICES", index) if unmasked else None
     yield codes.INTEGRATED_GPU_SELECTED.finding(command=command, confidence="likely")

@@ -85,7 +85,8 @@ def mismatch(case: Case) -> Findings:
     elif on_disk and on_disk == library:
         yield code.finding(summary, f"Reboot, which loads the module {on_disk} that is on disk.")
     else:
-        yield code.finding(summary)
+        image = "In a container, remove the image's cuda-compat package instead."
+        yield code.finding(summary, alternative=None if case.live or said else image)
 
 
 @RULES.add("driver", backends=CUDA)

@@ -140,7 +140,7 @@ def mixed_wheels(case: Case) -> Findings:
     pins = [f"{name}=={version}" for name, version in stray.items() if version]
     command = pins and Manager(case.e).pip_install("--force-reinstall", "--no-deps", *pins)
     yield codes.MIXED_NVIDIA_WHEELS.finding(
-        f"The files of {listed(stray)} are not those that {case.torch_name} was built for.",
+        f"The files of {listed(stray)} are not those that PyTorch was built for.",
         command=command or None,
         confidence="likely",
     )

@@ -44,12 +44,16 @@ def torch_shadowed(case: Case) -> Findings:
             yield codes.TORCH_SHADOWED.finding("PyTorch's source folder was imported.", step)
         elif package.origin or (case.text.has(signs.NOT_REAL_TORCH) and not case.e.torch.shadows):
             yield codes.TORCH_SHADOWED.finding(confidence="likely")
+            if not package.origin:
+                yield from candidates("torch lacks its usual contents.", codes.STDLIB_SHADOWED)
         return
     origin = package.origin or ""
     installed = re.search(r"(site|dist)-packages", origin)
     if case.kind != "error" or not package.found or package.compiled or installed:
         return
     is_folder = os.path.basename(origin).startswith("__init__")
+    if case.stage == "build" and case.error.type == "Stop":
+        return  # It answers as PyTorch does.
     if is_folder and not (package.hidden or case.stage == "build"):
         return  # The only torch there is, and it fails in its own way.
     what = private(os.path.dirname(origin) if is_folder else origin, "Something named torch")
@@ -67,7 +71,7 @@ def module_shadowed(case: Case) -> Findings:
     named = [s for s in shadows if s.path in blamed or f"'{s.module}'" in case.error.message]
     tried = [x for x in case.e.experiments if x.kind == "folder" or x.variable == "PYTHONPATH"]
     refuted = tried and all(x.cured is False for x in tried)
-    if not shadows or not (proof or named or (case.kind == "error" and not refuted)):
+    if not shadows or not (proof or named or (case.kind in ("error", None) and not refuted)):
         return
     culprits = named or shadows
     code = codes.STDLIB_SHADOWED if culprits[0].stdlib else codes.LIBRARY_SHADOWED

@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest
+DEV := .venv/installed
+
+.PHONY: run test test-rigs test-gpu bench lint docs torch
+
+# Exit codes from 3 up are a diagnosis, which is what was asked for.
+run: torch
+	@$(BIN)/kernodeck --python .targets/cuda || test $$? -ge 3
+	@echo
+	@$(BIN)/kernodeck --python .targets/cuda --device cpu
+
+test: torch
+	$(PYTEST) -n 2 -m "not rig and not gpu"
+
+test-rigs: torch
+	$(BIN)/python -m fixtures.environments oldest numpy2 cpu
+	$(PYTEST) -m rig
+
+# It installs nothing, so that it needs no network. GPU_PYTHON names the interpreter to check.
+test-gpu:
+	@runner=$$(test -x $(BIN)/python && echo $(BIN)/python || echo $(PYTHON)); \
+	if $$runner -c "import click, jsonschema, orjson, psutil, pytest, rich" 2>/dev/null; \
+	then $$runner -m pytest tests/gpu; \
+	else echo "Skipped: $$runner lacks the test's packages. Run 'make $(DEV)' where there is a network."; fi
+
+bench: torch
+	$(BIN)/python -m tests.bench $(ONLY)
+
+lint: $(DEV)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 kernodeck probe_worker
+	$(BIN)/mypy --platform darwin kernodeck probe_worker
+	$(PYTEST) -q tests/test_import_rules.py
+
+docs: $(DEV)
+	$(BIN)/python -c "from kernodeck._render.explanation import catalogue; print(catalogue(), end='')" > docs/codes.md
+
+torch: $(DEV)
+	@$(BIN)/python -m fixtures.environments cuda
+
+# kernodeck's own environment has no torch, as it has none for most users.
+$(DEV): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -e ".[dev]"
+	touch $@

@@ -1,0 +1,132 @@
+import gzip
+import json
+import random
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernodeck._diagnose.verdict import diagnose
+from kernodeck._explain.saved import findings_in
+from kernodeck._model.plan import UsageError
+from tests.diagnose.recorded import cuda_error, driver, evidence
+from tests.support import ROOT, run, valid
+
+REPORT = diagnose(evidence("driver", cuda_error(35), libcuda=driver("12.2"))).to_dict(details=True)
+SHAREABLE = {key: value for key, value in REPORT.items() if key != "details"}
+
+
+def explained(path):
+    result = run("explain", path, "--json")
+    assert (result.returncode, result.stderr) == (0, "")
+    return valid(json.loads(result.stdout), "explanation")
+
+
+def test_a_code():
+    assert "too old" in run("explain", "driver_too_old").stdout
+    assert explained("ok")["code"] == "ok"
+    assert "Did you mean driver_too_old?" in run("explain", "driver_to_old").stderr
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        json.dumps(SHAREABLE).encode(),
+        json.dumps(REPORT, indent=2, sort_keys=True).replace("\n", "\r\n").encode("utf-16"),
+        f"$ kernodeck --json\n```json\n{json.dumps(SHAREABLE, indent=2)}\n```\nThanks!".encode(),
+    ],
+    ids=["plain", "saved again", "pasted"],
+)
+def test_a_saved_report(saved, tmp_path):
+    (tmp_path / "report").write_bytes(saved)
+    found = explained(tmp_path / "report")
+    assert (found["source"], found["findings"]) == ("report", REPORT["findings"])
+
+
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "fixtures/reports").glob("*.json")), ids=lambda p: p.name
+)
+def test_reports_of_every_released_format_open_whole(path):
+    saved, found = json.loads(path.read_text()), explained(path)
+    assert found["code"] == saved["code"]
+    assert [f["fix"] for f in found["findings"]] == [f["fix"] for f in saved["findings"]]
+
+
+def test_details_are_diagnosed_again():
+    assert (
+        findings_in({**REPORT, "code": "driver_init_failed", "findings": []})[0] == "driver_too_old"
+    )
+
+
+def test_a_report_cut_short_still_gives_its_verdict():
+    assert "[driver_too_old]" in run("explain", "-", input=json.dumps(REPORT)[:150]).stdout
+
+
+def test_our_own_text_pasted_back():
+    assert (
+        "[torch_missing]"
+        in run("explain", "-", input=run("--python", sys.executable).stdout).stdout
+    )
+
+
+def test_a_log_without_a_known_fault_is_no_clean_bill():
+    assert "does not prove" in run("explain", "-", input="epoch 1 done\n").stdout
+
+
+def test_saved_text_stays_text():
+    finding = {**REPORT["findings"][0], "summary": "\x1b[2Jgone"}
+    result = run("explain", "-", input=json.dumps({**SHAREABLE, "findings": [finding]}))
+    assert r"\x1b[2Jgone" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"", "empty"),
+        (random.Random(1).randbytes(5000), "binary"),
+        (b"\0" * 5000, "binary"),
+        (b"\x7fELF" + b"text" * 100, "binary"),
+        (gzip.compress(b"log"), "Unpack"),
+        (b'{"schema_version": 1, "x": "' + b"x" * (17 << 20) + b'"}', "over 16 MB"),
+        (b'{"schema_version": 2, "findings": []}', "newer kernodeck"),
+        (b'{"schema_version": 1, "findings": 3}', "damaged"),
+        (b'{"schema_version": 1, "findings": ' + b"[" * 100_000, "damaged"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refusals(content, words, tmp_path):
+    (tmp_path / "input").write_bytes(content)
+    result = run("explain", tmp_path / "input")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert words in result.stderr
+
+
+def test_a_folder_and_a_file_over_the_limit(tmp_path):
+    with open(tmp_path / "huge.log", "wb") as file:
+        file.truncate(2**30 + 1)
+    assert "over 1 GiB" in run("explain", tmp_path / "huge.log").stderr
+    assert "cannot be read" in run("explain", tmp_path).stderr
+
+
+def paths(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield from paths(value[key], (*path, key))
+
+
+@given(
+    st.sampled_from(list(paths(REPORT))[1:]),
+    st.sampled_from([None, -1, 1e99, "", "x", [], [[]], {}, True]),
+)
+def test_any_damage_to_a_report_gives_findings_or_a_refusal(path, junk):
+    report = inner = json.loads(json.dumps(REPORT))
+    for key in path[:-1]:
+        inner = inner[key]
+    inner[path[-1]] = junk
+    try:
+        outcome = findings_in(report)[1]
+    except UsageError as error:
+        outcome = str(error)
+    assert outcome
