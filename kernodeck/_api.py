@@ -10,7 +10,7 @@ import orjson
 
 from kernodeck import _check
 from kernodeck._check.targets import default_python, split_wrapper
-from kernodeck._model.plan import DEFAULT_TIMEOUT_S, Plan, Target
+from kernodeck._model.plan import Plan, Target, default_timeout
 from kernodeck._model.report import Report
 
 
@@ -21,15 +21,18 @@ def check(
     device_index: int = 0,
     timeout: float | None = None,
     host_check: bool = False,
+    all_devices: bool = False,
+    checks: Sequence[str] = (),
+    imports: Sequence[str] = (),
     env: Mapping[str, str] | None = None,
     via: str | Sequence[str] | None = None,
     cwd: str | os.PathLike[str] | None = None,
 ) -> Report:
     """Check an interpreter, by default this one, in a process of its own.
 
-    It returns within `timeout` (default 30) and two more seconds, and a fault of the target is a
-    report, never an exception. Bad arguments raise ValueError before anything runs. Any thread may
-    call it, also one that runs an event loop, as in a notebook.
+    The arguments are the command's options; `checks` is --with. It returns within `timeout` and
+    two more seconds, and a fault of the target is a report, never an exception. Bad arguments raise
+    ValueError before anything runs. Any thread may call it, also one that runs an event loop.
     """
     wrapper = split_wrapper(via) if isinstance(via, str) else tuple(map(os.fspath, via or ()))
     if python is None:
@@ -37,8 +40,15 @@ def check(
     else:
         path, origin = os.fspath(python), Target.origin
     target = Target(path, wrapper, dict(env or {}), None if cwd is None else os.fspath(cwd), origin)
-    seconds = DEFAULT_TIMEOUT_S if timeout is None else timeout
-    return _check.check(target, Plan(device, device_index, seconds, host_check))
+    seconds = default_timeout(bool(checks or imports)) if timeout is None else timeout
+    plan = Plan(
+        device, device_index, seconds, host_check, all_devices, _names(checks), _names(imports)
+    )
+    return _check.check(target, plan)
+
+
+def _names(given: Sequence[str]) -> tuple[str, ...]:
+    return tuple(given.split(",") if isinstance(given, str) else given)
 
 
 def report_schema() -> dict[str, Any]:

@@ -16,4 +16,8 @@ newline. Its `event` is one of:
     native    libraries        the native stack of a crash, innermost first
     end       stage, error     error is null when the probe ran to its end
     done                       the last message
+    exit      status, dump     a lane has ended, leaving this stack dump
+
+With `--all-devices` the worker forks once for each GPU. Such a fork is a lane: it speaks as a
+worker does, and each message about it carries its number as `lane`.
 """

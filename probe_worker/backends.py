@@ -23,11 +23,7 @@ def describe_build(session: Session) -> None:
     cuda, hip = torch.version.cuda, getattr(torch.version, "hip", None)
     xpu = optional(lambda: torch.xpu._is_compiled()) or getattr(torch.version, "xpu", None)
     backend = backend_of(cuda, hip, xpu, optional(lambda: torch.backends.mps.is_built()))
-    # Unlike get_arch_list(), this needs no driver in any release.
-    archs = optional(lambda: torch._C._cuda_getArchFlags().split())
-    session.facts(
-        "torch", version=str(torch.__version__), cuda=cuda, hip=hip, backend=backend, archs=archs
-    )
+    session.facts("torch", version=str(torch.__version__), cuda=cuda, hip=hip, backend=backend)
     wanted = session.job["device"]
     if wanted != "cpu":
         if backend == "cpu" or wanted not in ("gpu", backend):
@@ -39,6 +35,8 @@ def start_driver(session: Session) -> None:
     torch, kind = session.torch, device_type(session.backend)
     name = "torch.backends.mps" if kind == "mps" else "torch." + kind
     module = torch.backends.mps if kind == "mps" else getattr(torch, kind)
+    # Unlike get_arch_list(), this needs no driver. But after it, torch refuses CUDA to any fork.
+    session.facts("torch", archs=optional(lambda: torch._C._cuda_getArchFlags().split()))
     session.calling(name + ".is_available")
     available = bool(module.is_available())
     try:

@@ -16,12 +16,20 @@ class Channel:
         self._pid = os.getpid()
         self.fd = _copy_high(1)
         self._identity = _identity(self.fd)
+        self._lane: dict[str, int] = {}
         os.dup2(2, 1)
 
+    def enter_lane(self, lane: int) -> None:
+        """Speak, from now on, for a fork that checks one GPU."""
+        self._pid, self._lane = os.getpid(), {"lane": lane}
+
+    def is_ours(self) -> bool:
+        return os.getpid() == self._pid
+
     def send(self, event: str, **fields: object) -> None:
-        if os.getpid() != self._pid:
+        if not self.is_ours():
             os._exit(0)  # A library forked and both sides returned. Only one may go on.
-        text = json.dumps(_plain(dict(fields, event=event)))
+        text = json.dumps(_plain({**self._lane, **fields, "event": event}))
         data = f"\n{self._marker}{text}\n".encode("ascii")
         # If a library has closed the channel, the parent finds the marker on stderr too.
         fd = self.fd if _identity(self.fd) == self._identity else 2

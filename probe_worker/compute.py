@@ -5,12 +5,21 @@ from __future__ import annotations
 from probe_worker.backends import MIB, device_type
 from probe_worker.session import Session, optional
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 INPUTS = {"a": [[1.0, 2.0], [3.0, 4.0]], "b": [[2.0, 0.0], [1.0, 2.0]]}
 
 
 def device_name(session: Session) -> str:
     kind = device_type(session.backend)
     return kind if kind in ("cpu", "mps") else f"{kind}:{session.job['device_index']}"
+
+
+def name_of(tensor: Any) -> str:
+    """Where a tensor really is, spelled as `device_name` does."""
+    return str(tensor.device).replace("mps:0", "mps")
 
 
 def allocate(session: Session) -> None:
@@ -32,7 +41,7 @@ def multiply(session: Session) -> None:
     session.calling("torch.matmul")
     with session.torch.enable_grad():
         tensors["c"] = tensors["a"] @ tensors["b"]
-    session.facts("compute", device=str(tensors["c"].device).replace("mps:0", "mps"))
+    session.facts("compute", device=name_of(tensors["c"]))
     _report(session, product=tensors["c"])
 
 
@@ -50,12 +59,13 @@ def differentiate(session: Session) -> None:
     _report(session, grad_a=tensors["a"].grad, grad_b=tensors["b"].grad)
 
 
-def synchronize(session: Session) -> None:
+def synchronize(session: Session, announce: bool = True) -> None:
     kind = device_type(session.backend)
     module = getattr(session.torch, kind, None)
     if kind == "cpu" or module is None:  # torch.mps came with 2.0; reading values waited already.
         return
-    session.calling(f"torch.{kind}.synchronize")
+    if announce:
+        session.calling(f"torch.{kind}.synchronize")
     module.synchronize(*(() if kind == "mps" else (session.job["device_index"],)))
 
 

@@ -7,7 +7,7 @@ import re
 import sys
 
 from probe_worker import files
-from probe_worker.session import Session
+from probe_worker.session import Session, optional
 
 NOTABLE = re.compile(
     r"(torch|torchvision|torchaudio|numpy|pip|mkl|triton|xformers|flash_attn|bitsandbytes"
@@ -33,7 +33,7 @@ def describe(session: Session) -> None:
             folders.setdefault(name, os.path.join(entry, found.group(0)))
     metadata = files.read(folders["torch"], "METADATA") if "torch" in folders else None
     conda = filter(None, map(CONDA_NOTABLE.match, files.listing(sys.prefix, "conda-meta")))
-    manager, project = find_manager(sys.prefix, os.getcwd())
+    manager, project = find_manager(sys.prefix, optional(os.getcwd) or sys.prefix)
     stdlib = os.path.dirname(os.__file__)
     library_path = os.environ.get("LD_LIBRARY_PATH")
     session.facts(

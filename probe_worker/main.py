@@ -15,12 +15,13 @@ from probe_worker.session import Session, Stop, optional
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Callable
+    from typing import Callable, NoReturn
 
     from probe_worker.search_path import SearchPath
 
 PROBES = {
     "interpreter": "interpreter.describe",
+    "environment": "environment.describe",
     "package": "package.locate",
     "import": "importing.import_torch",
     "build": "backends.describe_build",
@@ -30,12 +31,22 @@ PROBES = {
     "matmul": "compute.multiply",
     "gradient": "compute.differentiate",
     "synchronize": "compute.synchronize",
-    "environment": "environment.describe",
+    "isolate": "lanes.isolate",
     "host": "host.describe",
     "kernel": "kernel.describe",
     "libcuda": "libcuda.describe",
     "nvml": "nvml.describe",
     "smi": "smi.query",
+    "placement": "placement.probe",
+    "cudnn": "numerics.convolution",
+    "precision": "numerics.precision",
+    "memory": "throughput.memory",
+    "speed": "throughput.speed",
+    "toolkit": "toolchain.toolkit",
+    "compile": "toolchain.compile_function",
+    "extensions": "extensions.extension",
+    "module": "extensions.module",
+    "distributed": "distributed.probe",
 }
 
 
@@ -46,19 +57,25 @@ def run(marker: str, job_line: bytes, path: SearchPath) -> None:
     limit_s = job["limit_s"]
     if job["sent_at"] is not None:
         limit_s -= max(0.0, time.time() - job["sent_at"])
+    session = Session(channel, job, path, time.monotonic() + limit_s)
     safety.arm(channel, limit_s, job["sentinel"])
     channel.send("hello", pid=os.getpid())
     if job.get("elsewhere"):
         path.leave_folder()
-    session = Session(channel, job, path)
-    # Load every probe now: once torch is being imported, the user's folders come first again.
-    probes = [(stage, _load(PROBES[stage])) for stage in job["stages"]]
-    for stage, probe in probes:
-        if not _run_stage(session, stage, probe) and not job["keep_going"]:
+    run_to_the_end(session, job["stages"])
+
+
+def run_to_the_end(session: Session, stages: list[str]) -> NoReturn:
+    for stage in stages:
+        if stage == "import":  # From here on, the user's folders come first again.
+            for later in stages + session.job.get("lane_stages", []):
+                _load(PROBES[later])
+        passed = _run_stage(session, stage, _load(PROBES[stage]))
+        if not passed and stage not in session.job["dispensable"]:
             break
     for stream in (sys.stdout, sys.stderr):
         optional(lambda stream=stream: stream.flush())  # type: ignore[misc]
-    channel.send("done")
+    session.channel.send("done")
     os._exit(0)  # torch can abort while Python shuts down, after a good backward().
 
 

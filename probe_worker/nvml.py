@@ -79,17 +79,32 @@ def _describe(nvml: _Nvml, index: int) -> dict[str, object]:
 
 
 def _holders(nvml: _Nvml, handle: c_void_p) -> list[dict[str, object]] | None:
-    for version in ("_v3", "_v2"):
-        count, processes = c_uint(MAX_PROCESSES), (_Process * MAX_PROCESSES)()
-        name = "nvmlDeviceGetComputeRunningProcesses" + version
-        if nvml.call(name, handle, byref(count), processes) == 0:
-            return [
-                {
-                    "pid": process.pid,
-                    "name": files.read(f"/proc/{process.pid}/comm"),
-                    # All ones stands for "not available", as under Windows.
-                    "used_mib": process.used >> 20 if process.used < 1 << 63 else None,
-                }
-                for process in processes[: count.value]
-            ]
+    computing = _processes(nvml, handle, "Compute")
+    if computing is None:
+        return None
+    drawing = _processes(nvml, handle, "Graphics") or {}
+    return [
+        {
+            "pid": pid,
+            "name": files.read(f"/proc/{pid}/comm"),
+            # All ones stands for "not available", as under Windows.
+            "used_mib": used >> 20 if used < 1 << 63 else None,
+            "graphics": pid not in computing,
+            "masked": _started_with_a_mask(pid),
+        }
+        for pid, used in {**drawing, **computing}.items()
+    ]
+
+
+def _processes(nvml: _Nvml, handle: c_void_p, kind: str) -> dict[int, int] | None:
+    for version in ("v3", "v2"):
+        count, found = c_uint(MAX_PROCESSES), (_Process * MAX_PROCESSES)()
+        name = f"nvmlDeviceGet{kind}RunningProcesses_{version}"
+        if nvml.call(name, handle, byref(count), found) == 0:
+            return {process.pid: process.used for process in found[: count.value]}
     return None
+
+
+def _started_with_a_mask(pid: int) -> bool | None:
+    variables = files.read(f"/proc/{pid}/environ")
+    return "\0CUDA_VISIBLE_DEVICES=" in "\0" + variables if variables else None

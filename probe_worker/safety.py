@@ -35,9 +35,14 @@ def arm(channel: Channel, limit_s: float, sentinel: bool) -> None:
             _report_native_crashes(channel)
         except (ImportError, OSError, AttributeError):
             pass  # No ctypes, or a C library without backtrace().
-    faulthandler.enable(channel.fd, all_threads=False)
+    dump_stacks(channel.fd, limit_s)
+
+
+def dump_stacks(fd: int, limit_s: float) -> None:
+    """Print the Python stack there on a crash, or when time is up, and then exit."""
+    faulthandler.enable(fd, all_threads=False)
     # This timer runs in a native thread: it needs neither the GIL nor signals.
-    faulthandler.dump_traceback_later(max(limit_s, 0.05), file=channel.fd, exit=True)
+    faulthandler.dump_traceback_later(max(limit_s, 0.05), file=fd, exit=True)
 
 
 def _start_sentinel(limit_s: float) -> None:
@@ -78,7 +83,6 @@ def _report_native_crashes(channel: Channel) -> None:
     libc = ctypes.CDLL(None)
     backtrace, dladdr = libc.backtrace, libc.dladdr
     addresses, info = (ctypes.c_void_p * 64)(), (ctypes.c_char_p * 4)()
-    worker = os.getpid()
 
     def library(address: int | None) -> str:
         found = dladdr(ctypes.c_void_p(address), info)
@@ -87,7 +91,7 @@ def _report_native_crashes(channel: Channel) -> None:
     def on_signal(number: int) -> None:
         libc.signal(number, None)
         try:
-            if os.getpid() == worker:
+            if channel.is_ours():
                 stack = addresses[: backtrace(addresses, len(addresses))]
                 names = [library(address) for address in stack]
                 # The first libc frame is the signal trampoline. The fault lies past its last use.

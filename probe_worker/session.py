@@ -17,16 +17,29 @@ class Stop(Exception):
 
 
 class Session:
-    def __init__(self, channel: Channel, job: dict[str, Any], path: SearchPath) -> None:
+    def __init__(
+        self, channel: Channel, job: dict[str, Any], path: SearchPath, deadline: float
+    ) -> None:
         self.channel = channel
         self.job = job
         self.path = path
+        self.deadline = deadline  # On the monotonic clock.
         self.torch: Any = None
         self.backend = "cpu"  # Where the computation is to run.
         self.tensors: dict[str, Any] = {}
+        self._values: dict[str, object] = {}
 
     def facts(self, section: str, **data: object) -> None:
         self.channel.send("facts", section=section, data=data)
+
+    def measured(self, **values: object) -> None:
+        """Report what an optional check saw."""
+        self._values.update(values)
+        self.facts("check", values=self._values)
+
+    def skip(self, reason: str) -> None:
+        """Report that an optional check does not apply here. The parent words the reason."""
+        self.facts("check", skipped=reason)
 
     def calling(self, call: str) -> None:
         """Name the next risky call, so that silence names it too."""

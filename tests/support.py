@@ -44,8 +44,8 @@ SCHEMA = _closed(kernodeck.report_schema())
 
 
 def valid(data, part=None):
-    schema = {"$defs": SCHEMA["$defs"], "$ref": f"#/$defs/{part}"} if part else SCHEMA
-    jsonschema.Draft202012Validator(schema).validate(data)
+    validator = jsonschema.Draft202012Validator(SCHEMA)
+    (validator.evolve(schema=SCHEMA["$defs"][part]) if part else validator).validate(data)
     if part is None:
         assert [stage["name"] for stage in data["stages"][:10]] == STAGES.split()
         assert (data["status"] == "ok") == (data["exit_code"] == 0)

@@ -55,6 +55,8 @@ def test_nothing_is_left_open():
         {"env": {"A": 1}},
         {"via": "ssh 'open"},
         {"python": ""},
+        {"checks": ["nothing"]},
+        {"imports": [1]},
         {"python": "a\0b"},
     ],
 )

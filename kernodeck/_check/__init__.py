@@ -1,9 +1,10 @@
 """The one path that every command takes: Target and Plan, to Evidence, to a Report."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 
-from kernodeck._check.gather import Gathering
+from kernodeck._check.gather import Gathering, Surveys
 from kernodeck._model.plan import Plan, Target
 from kernodeck._model.run import StageRun
 from kernodeck._supervise import Supervisor
@@ -12,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from kernodeck._model.report import Report
 
-Progress = Callable[[Sequence[StageRun]], None]
+Progress = Callable[[StageRun], None]
 
 
 def check(
@@ -20,18 +21,20 @@ def check(
     plan: Plan,
     cancel: threading.Event | None = None,
     progress: Progress | None = None,
+    surveys: Surveys | None = None,
 ) -> "Report":
     """Always a report, within the plan's timeout and two seconds, whatever the target does."""
+    if cancel and cancel.is_set():
+        target = replace(target, refusal=("interrupted",))
     try:
         with Supervisor(plan.timeout, cancel) as supervisor:
             gathering = Gathering(supervisor, target, plan)
             if progress:
-                stages = gathering.main.journal.stages
-                supervisor.on_tick = lambda: progress(stages)
+                supervisor.on_tick = lambda: progress(supervisor.current_stage())
             # The rules load while the target imports torch, and so cost no time.
             from kernodeck._diagnose.verdict import diagnose
 
-            gathering.complete()
+            gathering.complete(surveys)
         return diagnose(gathering.evidence())
     except Exception as error:
         return _own_failure(target, plan, error)

@@ -2,26 +2,30 @@
 
 from dataclasses import replace
 
-from kernodeck._check.gather import side_job, torch_job
+from kernodeck._check.jobs import side_job, torch_job, unit_job
 from kernodeck._diagnose.case import Case
 from kernodeck._diagnose.outcome import first_failure
 from kernodeck._diagnose.suspects import remaining, suspects
 from kernodeck._model.evidence import Evidence, Experiment
+from kernodeck._model.facts import Check
 from kernodeck._model.loading import load
-from kernodeck._model.plan import Target
+from kernodeck._model.plan import DRIVER_STAGES, IMPORT_STAGES, Target
 from kernodeck._supervise import Job, Supervisor, Worker
 
 AT_ONCE = 2  # Each may import torch, which takes a core and 600 MB.
 MIN_TIME_S = 0.5
 
 
-def run(supervisor: Supervisor, case: Case) -> list[Experiment]:
+def run(supervisor: Supervisor, case: Case, limit_s: float = float("inf")) -> list[Experiment]:
     """Stops at the first cure by a single change, or when the check's own deadline comes."""
     waiting, done = suspects(case), []
+    # Two that compute would get in each other's way on an exclusive GPU.
+    at_once = AT_ONCE if case.stage in (*IMPORT_STAGES, *DRIVER_STAGES) else 1
     while waiting and supervisor.remaining_s > MIN_TIME_S:
-        batch, waiting = waiting[:AT_ONCE], waiting[AT_ONCE:]
-        workers = [supervisor.start(_target(case, x), _job(case, x)) for x in batch]
-        supervisor.wait(*workers)
+        batch, waiting = waiting[:at_once], waiting[at_once:]
+        workers = [supervisor.start(_target(case, x), _job(case, x), limit_s) for x in batch]
+        for worker in workers:
+            supervisor.wait_until_gone(worker)
         done += [_result(case, x, worker) for x, worker in zip(batch, workers, strict=True)]
         if any(x.cured and len(x.entries) <= 1 for x in done):
             break
@@ -39,6 +43,8 @@ def _target(case: Case, experiment: Experiment) -> Target:
 
 
 def _job(case: Case, experiment: Experiment) -> Job:
+    if case.unit:
+        return replace(unit_job(case.e, case.unit), autopsy=False)
     stage = case.stage or ""
     if experiment.variable in case.masks:
         # Only count. The GPUs behind the mask may be someone else's.
@@ -47,10 +53,8 @@ def _job(case: Case, experiment: Experiment) -> Job:
         stage = "devices"
     elif stage in ("package", "import"):
         stage = "build"  # An impostor may import and still be no PyTorch.
-    job = torch_job(case.e.plan, until=stage)
-    options = {**job.options, "elsewhere": experiment.kind == "folder"}
-    if stage == "build":
-        options["device"] = "cpu"
+    job = torch_job(case.e.plan, stage, elsewhere=experiment.kind == "folder")
+    options = {**job.options, "device": "cpu"} if stage == "build" else job.options
     return replace(job, options=options, autopsy=False)
 
 
@@ -62,5 +66,8 @@ def _result(case: Case, experiment: Experiment, worker: Worker) -> Experiment:
         return experiment
     if experiment.variable in case.masks:
         return replace(experiment, cured=None if count is None else count > 0, count=count)
+    if case.unit:
+        unit = replace(case.unit, check=load(Check, worker.journal.facts.get("check")))
+        return replace(experiment, cured=first_failure(seen, unit) is None)
     stop, stages = first_failure(seen), _job(case, experiment).stages
     return replace(experiment, cured=stop is None or stop.stage not in stages)

@@ -1,69 +1,91 @@
 """Which workers a check starts, and when."""
 
 import os
+import time
 from dataclasses import replace
+from typing import Any
 
+from kernodeck._check.jobs import main_job, side_job, torch_job
 from kernodeck._model.loading import load
-from kernodeck._model.plan import DRIVER_STAGES, STAGES, Plan, Target
-from kernodeck._supervise import Job, Supervisor, Worker
+from kernodeck._model.plan import Plan, Target
+from kernodeck._supervise import Supervisor, Worker
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from kernodeck._model.evidence import Evidence, Experiment
+    from kernodeck._model.evidence import Evidence, Lane
 
 SIDE_LIMIT_S = 3.0  # For nvidia-smi, for NVML, and for the survey once torch has failed.
 PASSED_GRACE_S = 0.3  # A passing check waits no longer for facts that only add remarks.
 STARTUP_VARIABLES = ("PYTHONHOME", "PYTHONPATH", "LD_PRELOAD")
 
-
-def torch_job(plan: Plan, until: str = STAGES[-1]) -> Job:
-    stages = plan.stages[: plan.stages.index(until) + 1]
-    return Job(stages, {"device": plan.device, "device_index": plan.device_index}, autopsy=True)
-
-
-def side_job(*probes: str) -> Job:
-    """Probes that need no torch. `interpreter` says which machine they ran on."""
-    return Job(("interpreter", *probes), keep_going=True)
+Sides = dict[tuple[str, ...], Worker]
+Surveys = dict[object, Sides]
+"""What earlier checks of one command learnt of a machine. A target with no torch reuses it."""
 
 
 class Gathering:
     def __init__(self, supervisor: Supervisor, target: Target, plan: Plan) -> None:
         self._supervisor, self._target, self._plan = supervisor, target, plan
         self._wants_gpu = plan.device != "cpu"
-        self._sides: dict[tuple[str, ...], Worker] = {}
-        self._experiments: list[Experiment] = []
-        self.main = supervisor.start(target, torch_job(plan))
+        self._sides: Sides = {}
+        self._per_gpu: list[Worker] = []
+        self._later: dict[str, Any] = {}  # Parts of the evidence that depend on the verdict.
+        self.main = supervisor.start(target, main_job(plan))
 
-    def complete(self) -> None:
-        from kernodeck._check import experiments
-        from kernodeck._diagnose.case import Case
+    def complete(self, surveys: Surveys | None) -> None:
+        """`surveys` is None for a check on its own."""
+        from kernodeck._diagnose.parts import gpu_cases
 
         supervisor, main = self._supervisor, self.main
-        # A program that is not Python, or a wrapper that fails, need not be started twice.
-        supervisor.wait_until(lambda: main.journal.greeted or main.run is not None)
-        if main.journal.greeted:
-            self._start("environment", "host", *["libcuda"] * self._wants_gpu, limit_s=float("inf"))
-            if self._plan.host_check:
-                self._start("smi")
-        supervisor.wait_until(lambda: main.run is not None or self._needs_nvml())
-        if main.run is None:
-            self._ask_kernel_and_nvml()
+        supervisor.wait_until(lambda: main.run is not None or self._reached("import"))
+        if self._reached("package"):
+            self._watch_with_the_survey({} if surveys is None else surveys)
         supervisor.wait(main)
-        failed = Case(self.evidence()).stage
-        if failed not in (None, "interpreter"):
+        failures = [case for case in gpu_cases(self.evidence()) if case.stage]
+        if failures and failures[0].stage != "interpreter":
             self._ask_kernel_and_nvml()
-        supervisor.wait(*self._sides.values(), limit_s=SIDE_LIMIT_S if failed else PASSED_GRACE_S)
+        patient = failures or self._plan.inventory
+        supervisor.wait(*self._sides.values(), limit_s=SIDE_LIMIT_S if patient else PASSED_GRACE_S)
         if smi := self._sides.get(("smi",)):
             supervisor.wait(smi)
-        if failed:
-            self._experiments = experiments.run(supervisor, Case(self.evidence()))
+        if failures:
+            self._look_into_the_failure(alone=surveys is None)
+        elif self._plan.optional_stages:
+            from kernodeck._check import units
+
+            supervisor.wait_until_gone(main)
+            self._later["units"] = tuple(units.run(supervisor, gpu_cases(self.evidence())[0].e))
+
+    def _reached(self, *names: str) -> bool:
+        return any(stage.name in names for stage in self.main.journal.stages)
+
+    def _watch_with_the_survey(self, surveys: Surveys) -> None:
+        supervisor, main, target = self._supervisor, self.main, self._target
+        machine = (target.via, tuple(target.env.items()))
+        if not self._reached("import") and machine in surveys:
+            self._sides = dict(surveys[machine])
+        self._start("host", *["libcuda"] * self._wants_gpu, limit_s=float("inf"))
+        if self._plan.host_check:
+            self._start("smi")
+        supervisor.wait_until(lambda: main.run is not None or self._needs_nvml())
+        if main.run is None or self._plan.inventory or not self._reached("import"):
+            self._ask_kernel_and_nvml()
+        supervisor.wait(main)
+        for mask in main.journal.facts.get("isolation", {}).get("masks", ()):
+            masked = replace(target, env={**target.env, **mask})
+            self._per_gpu.append(supervisor.start(masked, torch_job(self._plan)))
+        supervisor.wait(*self._per_gpu)
+        if not self._reached("import"):
+            supervisor.wait(*self._sides.values(), limit_s=SIDE_LIMIT_S)
+            supervisor.end(*self._sides.values())
+            surveys[machine] = self._sides
 
     def _needs_nvml(self) -> bool:
-        """Before a hang uses up the time, or to see whether a mask means what the user thinks."""
+        """Before a hang uses up the time, or to match torch's GPUs with the physical ones."""
         variables = self.main.journal.facts.get("python", {}).get("variables", {})
         by_index = str(variables.get("CUDA_VISIBLE_DEVICES", ""))[:1].isdigit()
-        in_driver = any(stage.name in DRIVER_STAGES for stage in self.main.journal.stages)
-        return by_index or (in_driver and self._supervisor.remaining_s < SIDE_LIMIT_S)
+        late = self._reached("driver", "isolate") and self._supervisor.remaining_s < SIDE_LIMIT_S
+        return by_index or late or self._plan.inventory or "placement" in self._plan.checks
 
     def _ask_kernel_and_nvml(self) -> None:
         if self._wants_gpu:
@@ -73,30 +95,64 @@ class Gathering:
         if probes not in self._sides and self._supervisor.remaining_s > 0:
             self._sides[probes] = self._supervisor.start(self._target, side_job(*probes), limit_s)
 
+    def _look_into_the_failure(self, alone: bool) -> None:
+        from kernodeck._check import experiments
+        from kernodeck._diagnose.parts import gpu_cases
+
+        cases = gpu_cases(self.evidence())
+        if len(cases) > 1 and not all(case.stage for case in cases):
+            return  # A setting would have stopped them all.
+        case = cases[0]
+        self._later["experiments"] = tuple(experiments.run(self._supervisor, case))
+        lacks_torch = case.e.package.found is False or (case.stage, case.backend) == (
+            "build",
+            "cpu",
+        )
+        if alone and lacks_torch and not self._target.via:
+            from kernodeck._envs.neighbours import with_torch
+
+            limit_s = min(1.0, self._supervisor.deadline - time.monotonic())
+            self._later["neighbours"] = with_torch(case.e.python.prefix, self._target.cwd, limit_s)
+
     def evidence(self) -> "Evidence":
         from kernodeck._check.shell import current_shell
         from kernodeck._model.evidence import Evidence
 
         facts = dict(self.main.journal.facts)
         facts.setdefault("python", {"variables": self._startup_variables()})
-        states: dict[str, str] = {}
+        states = {"environment": _state(self.main, "environment")}
         for probes, worker in self._sides.items():
             seen = worker.journal.facts
             # A wrapper such as srun can put each worker on another machine.
             if seen.get("python", {}).get("node") == facts["python"].get("node"):
                 facts = {**seen, **facts}
-            states |= {probe: state for probe in probes if (state := _state(worker, probe))}
+            states |= {probe: _state(worker, probe) for probe in probes}
         if self._plan.host_check:
-            facts.setdefault(
-                "smi", {"status": "timeout" if states.get("smi") == "timeout" else "failed"}
-            )
+            hung = states.get("smi") == "timeout"
+            facts.setdefault("smi", {"status": "timeout" if hung else "failed"})
         return replace(
             load(Evidence, {**facts, "probes": states}),
             target=self._target,
             plan=self._plan,
             shell=current_shell(),
             run=self.main.run,
-            experiments=tuple(self._experiments),
+            lanes=self._lanes(),
+            **self._later,
+        )
+
+    def _lanes(self) -> tuple["Lane", ...]:
+        from kernodeck._model.evidence import Lane
+        from kernodeck._model.run import Run
+
+        main = self.main
+        found = {n: (main.journal.lanes[n].facts, run) for n, run in main.lanes.items()}
+        found |= {n: (w.journal.facts, w.run) for n, w in enumerate(self._per_gpu) if w.run}
+        # A fork that never spoke must still count against the verdict.
+        count = max(len(found), main.journal.facts.get("isolation", {}).get("count", 0))
+        silent: tuple[dict[str, Any], Run] = ({}, Run("died", greeted=True))
+        parts = (found.get(index, silent) for index in range(count))
+        return tuple(
+            replace(load(Lane, facts), index=n, run=run) for n, (facts, run) in enumerate(parts)
         )
 
     def _startup_variables(self) -> dict[str, str | None]:

@@ -6,7 +6,7 @@ import click
 
 import kernodeck
 
-COMMANDS = ("check", "explain")
+COMMANDS = ("check", "explain", "envs", "devices")
 DEFAULT = "check"
 
 
@@ -46,6 +46,7 @@ def _root() -> None:
       kernodeck --python ~/env        check another one
       kernodeck --format markdown     a report that is safe to post
       kernodeck explain train.log     find the cause in a log
+      kernodeck envs                  check every environment
     """
 
 

@@ -1,7 +1,7 @@
 """Progress on a terminal, which is wiped when the answer comes."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from kernodeck._cli.terminal import Terminal
@@ -39,7 +39,6 @@ def display(terminal: Terminal) -> Iterator[Callable[[Callable[[], str]], None]]
         yield show
 
 
-def stage_line(stages: Sequence[StageRun], total: int, started_at: float) -> str:
-    now = stages[-1] if stages else StageRun("interpreter")
-    call = f" ({now.call})" if now.call else ""
-    return f"  [{len(stages)}/{total}] {time.monotonic() - started_at:4.1f} s  {now.name}{call}"
+def stage_line(stage: StageRun, started_at: float) -> str:
+    call = f" ({stage.call})" if stage.call else ""
+    return f"  {time.monotonic() - started_at:4.1f} s  {stage.name}{call}"

@@ -7,18 +7,20 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import NoReturn
 
 from kernodeck._render.text import Style
 
 
 class Terminal:
-    def __init__(self) -> None:
+    def __init__(self, form: str = "text") -> None:
+        self.wants_text = form == "text"
         self._stream = sys.stdout
         self._broken = self._stream is None
         self.failed = False  # Whether text that someone wanted was lost.
         self.encoding = "ascii" if self._broken else self._stream.encoding or "ascii"
         is_terminal = not self._broken and self._stream.isatty()
-        self.interactive = is_terminal and os.environ.get("TERM") != "dumb"
+        self.interactive = self.wants_text and is_terminal and os.environ.get("TERM") != "dumb"
         self.style = Style(
             width=self._columns() if is_terminal else None,
             colour=self.interactive and not os.environ.get("NO_COLOR") and _obeys_escapes(),
@@ -29,6 +31,12 @@ class Terminal:
         import shutil
 
         return min(shutil.get_terminal_size().columns, 100)
+
+    @property
+    def rows(self) -> int:
+        import shutil
+
+        return max(shutil.get_terminal_size().lines, 8)
 
     def write(self, text: str) -> None:
         if self._broken:
@@ -44,7 +52,7 @@ class Terminal:
                 self.failed = True
                 warn(f"cannot write to standard output: {error.strerror}")
 
-    def exit(self, code: int) -> None:
+    def exit(self, code: int) -> NoReturn:
         sys.exit(1 if self.failed else code)
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from kernodeck._diagnose import signs, tables
 from kernodeck._diagnose.outcome import first_failure
-from kernodeck._model.evidence import Evidence, Experiment
+from kernodeck._model.evidence import Evidence, Experiment, Unit
 from kernodeck._model.facts import Gpu
 from kernodeck._model.report import Confidence
 from kernodeck._model.run import Error, Run
@@ -21,14 +21,16 @@ RECENT_S = 24 * 3600  # An older line in the kernel log may be of a fault that w
 
 
 class Case:
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: Evidence, unit: Unit | None = None) -> None:
         self.e = evidence
+        self.unit = unit  # The optional check that `evidence.run` is of, if any.
         self.live = evidence.run is not None
         self.run = evidence.run or Run()
-        stop = first_failure(evidence) if self.live else None
+        stop = first_failure(evidence, unit) if self.live else None
         self.stage = stop.stage if stop else None
         self.kind = stop.kind if stop else None
-        stage = self.run.stage(self.stage or "")
+        # An optional check's worker can also fail on the way to it.
+        stage = self.run.stage(self.stage or "") or (unit and next(reversed(self.run.stages), None))
         self.call = stage.call if stage else None
         self.error = (stage and stage.error) or Error("Stop")
 

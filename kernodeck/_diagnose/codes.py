@@ -96,6 +96,9 @@ INTERNAL_ERROR = Code("internal_error", 1, "kernodeck", "report_bug",
 OUTPUT_FAILED = Code("output_failed", 1, "kernodeck", "change_setting",
     "The report could not be written. Nothing was overwritten.",
     "Run the check again with a new file name, on a disk with free space.")
+NOT_CHECKED = Code("not_checked", 1, "interpreter", "change_setting",
+    "An environment or kernel was found but not run, so nothing is known about it.",
+    "If you trust it, name its interpreter with --python.")
 INTERRUPTED = Code("interrupted", 130, "kernodeck", "none",
     "The check was interrupted before it reached a verdict.",
     "Run it again.")
@@ -296,9 +299,15 @@ EXTENSION_MISMATCH = Code("extension_mismatch", 9, "extensions", "reinstall_pack
 COMPILER_MISSING = Code("compiler_missing", 9, "toolkit", "configure_host",
     "torch.compile and Triton build code at run time, and a compiler or Python.h is missing.",
     "Install a C and C++ compiler and Python's headers (Debian: build-essential, python3-dev).")
+P2P_BROKEN = Code("p2p_broken", 9, "distributed", "configure_host",
+    "Direct transfers between two GPUs hang or give wrong data.",
+    "Have the IOMMU or PCIe ACS turned off on the host. Until then, set NCCL_P2P_DISABLE=1.")
+CHECK_FAILED = Code("check_failed", 9, "optional", "investigate",
+    "An optional check failed, though PyTorch's small computation passed.",
+    "Run that check alone with --json --details, and read its error under details.")
 SHM_TOO_SMALL = Code("shm_too_small", 9, "distributed", "restart_container",
-    "/dev/shm is too small for NCCL or for DataLoader workers.",
-    "Start the container with --shm-size=1g or more (Kubernetes: a memory emptyDir on /dev/shm).")
+    "Shared memory (shm) is too small for NCCL or for DataLoader workers.",
+    "Start the container with --shm-size=1g or more (Kubernetes: mount a memory emptyDir as shm).")
 FORK_AFTER_CUDA = Code("fork_after_cuda", 9, "program", "change_code",
     "A process was forked after CUDA had started, and the child cannot use the GPU.",
     'Call torch.multiprocessing.set_start_method("spawn") under `if __name__ == "__main__":`.')

@@ -12,13 +12,16 @@ SEVERITIES = ("error", "warning", "note")
 
 def judge(case: Case) -> list[Finding]:
     """The findings, best first."""
+    if case.run.ending == "interrupted" or case.run.launch_problem == "interrupted":
+        return [codes.INTERRUPTED.finding()] if case.stage else []
+    if case.unit:
+        remarks = [finding for rule in rules.OPTIONAL_REMARKS for finding in rule.apply(case)]
+        return (_first(case, rules.OPTIONAL) if case.stage else []) + remarks
     remarks = [finding for rule in rules.REMARKS for finding in rule.apply(case)]
     if not case.live:
         return _from_a_log(case, remarks)
     if case.stage is None:
         return remarks
-    if case.run.ending == "interrupted":
-        return [codes.INTERRUPTED.finding()]
     groups = (*rules.CAUSES, rules.LAST_RESORT)
     return _first(case, (rule for group in groups for rule in group)) + remarks
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from kernodeck._model.evidence import Evidence
+from kernodeck._model.evidence import Evidence, Unit
 
 Kind = Literal["error", "timeout", "crash", "wrong_result"]
 
@@ -14,16 +14,36 @@ EXPECTED: dict[str, dict[str, object]] = {
 }
 
 
+# The largest error, as a share of the largest value, that rounding can explain. float32's leaves
+# room for TF32, which cuDNN uses by default and a variable can force on matrix products.
+TOLERANCES = {"float16_error": 5e-3, "bfloat16_error": 3e-2}
+FLOAT32_TOLERANCE = 5e-3
+MUST_HOLD = (
+    "set_device",
+    "tensor_to",
+    "model_to",
+    "default_device",
+    "parameters_updated",
+    "native_op",
+    "gpu_kernels",
+    "all_reduce",
+    "peer_copy",
+)
+MIN_SHM_MIB = 16
+
+
 class Stop(NamedTuple):
     stage: str
     kind: Kind
 
 
-def first_failure(evidence: Evidence) -> Stop | None:
+def first_failure(evidence: Evidence, unit: Unit | None = None) -> Stop | None:
     """None only if every planned stage ran to its end and every value is right."""
     run = evidence.run
     assert run
-    for name in evidence.plan.stages:
+    if unit and unit.check.skipped:
+        return None
+    for name in (unit.probe,) if unit else evidence.plan.stages:
         stage = run.stage(name)
         if stage is None or not stage.ended:
             if run.ending == "timeout":
@@ -32,7 +52,7 @@ def first_failure(evidence: Evidence) -> Stop | None:
             return Stop(name, "crash" if crashed and not run.launch_problem else "error")
         if stage.error:
             return Stop(name, "error")
-        if wrong_value(evidence, name):
+        if wrong_measurement(unit) if unit else wrong_value(evidence, name):
             return Stop(name, "wrong_result")
     return None
 
@@ -46,6 +66,20 @@ def wrong_value(evidence: Evidence, stage: str) -> tuple[str, object, object] | 
         if (found := getattr(evidence.compute, name)) != wanted:
             return name, found, wanted
     return None
+
+
+def wrong_measurement(unit: Unit) -> str | None:
+    """The name of the first value of an optional check that is not as it must be."""
+
+    def is_wrong(name: str, value: object) -> bool:
+        if name.endswith("_error"):  # NaN arrives as None.
+            limit = TOLERANCES.get(name, FLOAT32_TOLERANCE)
+            return not (isinstance(value, int | float) and value <= limit)
+        if name == "shm_free_mib":
+            return isinstance(value, int) and value < MIN_SHM_MIB
+        return (name in MUST_HOLD and value is False) or (name == "wrong_words" and value != 0)
+
+    return next((name for name, value in unit.check.values.items() if is_wrong(name, value)), None)
 
 
 def expected_device(evidence: Evidence) -> str:

@@ -82,10 +82,9 @@ def _library_paths(case: Case) -> Iterator[Experiment]:
         if wrong_driver:
             return any(name.startswith("libcuda.so") for name in names)
         others = any(not name.startswith("libcuda.so") for name in names)
-        # A failed load leaves nothing mapped, so during the import any such folder may be it.
-        return others and (
-            case.stage == "import" or os.path.normpath(entry) in loaded or not loaded
-        )
+        # A failed load leaves nothing mapped, so any such folder may be it.
+        failed_to_load = case.stage == "import" or case.unit or not loaded
+        return others and bool(failed_to_load or os.path.normpath(entry) in loaded)
 
     entries = tuple(entry for entry, names in folders.items() if suspect(entry, names))
     if len(entries) > 1:  # With two toolkits on the path, taking off one shows only the other.

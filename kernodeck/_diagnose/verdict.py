@@ -7,23 +7,28 @@ from dataclasses import replace
 from kernodeck._diagnose import codes
 from kernodeck._diagnose.case import Case
 from kernodeck._diagnose.findings import judge
+from kernodeck._diagnose.measurements import optional_stages
 from kernodeck._diagnose.outcome import wrong_value
+from kernodeck._diagnose.parts import gpu_cases, unit_cases
 from kernodeck._model import report
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.plan import COMPUTE_STAGES, STAGES
 from kernodeck._model.report import Finding, Report
+from kernodeck._model.text import listed
 
 OWN_FAILURES = (1, 130)
+Judged = tuple[Case, list[Finding]]
 
 
 def diagnose(evidence: Evidence) -> Report:
-    case = Case(evidence)
-    return _report(case, judge(case))
+    gpus = [(case, judge(case)) for case in gpu_cases(evidence)]
+    units = [(case, judge(case)) for case in unit_cases(gpus[0][0].e)]
+    return _report(evidence, gpus, units)
 
 
 def own_failure(evidence: Evidence, finding: Finding) -> Report:
     """A report that needs no rule to work."""
-    return _report(Case(evidence), [finding])
+    return _report(evidence, [(Case(evidence), [finding])], [])
 
 
 def overruled(original: Report, finding: Finding) -> Report:
@@ -37,17 +42,20 @@ def overruled(original: Report, finding: Finding) -> Report:
     )
 
 
-def _report(case: Case, findings: list[Finding]) -> Report:
-    e = case.e
+def _report(evidence: Evidence, gpus: list[Judged], units: list[Judged]) -> Report:
+    """The first GPU that failed speaks for the core stages, and the first failure for the whole."""
+    case = next((case for case, _ in gpus if case.stage), gpus[0][0])
+    first = next((case for case, _ in gpus + units if case.stage), None)
+    e, findings = case.e, _merged(gpus, units)
     passed = codes.CPU_OK if e.plan.device == "cpu" else codes.OK
-    code = codes.CATALOGUE[findings[0].code] if case.stage else passed
+    code = codes.CATALOGUE[findings[0].code] if first else passed
     torch, on_cpu = e.torch, e.plan.device == "cpu"
     has_no_backend = torch.imported and torch.backend == "cpu" and not on_cpu
     return Report(
-        status="ok" if not case.stage else "error" if code.exit_code in OWN_FAILURES else "failed",
+        status="ok" if not first else "error" if code.exit_code in OWN_FAILURES else "failed",
         code=code.name,
         exit_code=code.exit_code,
-        stage=case.stage or "complete",
+        stage=_stage_of(first) if first else "complete",
         runtime=report.Runtime(
             python=e.python.version, system=e.python.system, machine=e.python.machine
         ),
@@ -67,12 +75,38 @@ def _report(case: Case, findings: list[Finding]) -> Report:
             loss=e.compute.loss,
         ),
         host=e.smi,
-        devices=_devices(case, code.name),
-        stages=_stages(case),
-        failure=_failure(case),
-        findings=tuple(findings),
-        _evidence=e,
+        devices=_devices(gpus),
+        stages=_stages(case) + optional_stages(e, [case for case, _ in units]),
+        failure=_failure(first) if first else None,
+        findings=findings,
+        _evidence=evidence,
     )
+
+
+def _stage_of(case: Case) -> str:
+    return case.unit.stage if case.unit else str(case.stage)
+
+
+def _merged(gpus: list[Judged], units: list[Judged]) -> tuple[Finding, ...]:
+    """Errors first. What several GPUs share is said once, and says which they are."""
+    owners: dict[Finding, list[int]] = {}
+    for case, findings in gpus + units:
+        for finding in findings:
+            owner = owners.setdefault(replace(finding, _stage=_stage_of(case)), [])
+            owner += [case.e.plan.device_index] * (case.unit is None)
+    merged = [
+        _pinned(finding, indices)
+        if len(gpus) > 1 and indices and finding.severity == "error"
+        else finding
+        for finding, indices in owners.items()
+    ]
+    return tuple(sorted(merged, key=lambda finding: finding.severity != "error"))
+
+
+def _pinned(finding: Finding, indices: list[int]) -> Finding:
+    label, local = f"GPU {listed(indices)}: ", finding._local
+    local = replace(local, summary=label + local.summary) if local else None
+    return replace(finding, summary=label + finding.summary, _local=local)
 
 
 def _verified(case: Case, stage: str) -> bool:
@@ -96,19 +130,24 @@ def _stages(case: Case) -> tuple[report.Stage, ...]:
     return tuple(stages)
 
 
-def _devices(case: Case, code: str) -> tuple[report.Device, ...]:
-    e, devices = case.e, []
+def _devices(gpus: list[Judged]) -> tuple[report.Device, ...]:
+    checked = {
+        case.e.plan.device_index: (case, findings)
+        for case, findings in gpus
+        if case.run.ending != "interrupted" and not case.e.plan.inventory
+    }
+    e, devices = gpus[0][0].e, []
     for gpu in e.torch.gpus:
-        tried = gpu.index == e.plan.device_index and case.run.ending != "interrupted"
+        case, findings = checked.get(gpu.index, (None, []))
         devices.append(
             report.Device(
                 index=gpu.index,
                 name=gpu.name,
                 capability=gpu.gfx if e.torch.backend == "rocm" else gpu.capability,
                 memory_total_mib=gpu.total_mib,
-                memory_free_mib=e.compute.free_mib if tried else None,
-                status="skipped" if not tried else "failed" if case.stage else "ok",
-                code=code if tried else None,
+                memory_free_mib=case.e.compute.free_mib if case else None,
+                status="skipped" if not case else "failed" if case.stage else "ok",
+                code=None if not case else findings[0].code if case.stage else codes.OK.name,
             )
         )
     return tuple(devices)

@@ -23,6 +23,32 @@ class Experiment:
 
 
 @dataclass(frozen=True)
+class Lane:
+    """One GPU, checked in a process that saw no other, and so called it 0."""
+
+    index: int = 0
+    run: Run = field(default_factory=Run)
+    torch: facts.Torch = field(default_factory=facts.Torch)
+    compute: facts.Compute = field(default_factory=facts.Compute)
+
+
+@dataclass(frozen=True)
+class Unit:
+    """An optional check, or one extension of `extensions`, in a worker of its own."""
+
+    probe: Word = "unknown"
+    subject: str | None = None  # The extension or the module.
+    run: Run | None = None  # None: there was no time left for it.
+    check: facts.Check = field(default_factory=facts.Check)
+    passes_without_p2p: bool | None = None
+    experiments: tuple[Experiment, ...] = ()
+
+    @property
+    def stage(self) -> str:
+        return f"import:{self.subject}" if self.probe == "module" else self.probe
+
+
+@dataclass(frozen=True)
 class Evidence:
     target: Target = field(default_factory=Target)
     plan: Plan = field(default_factory=Plan)
@@ -32,6 +58,9 @@ class Evidence:
     # How each probe beside the torch worker ended. One that is absent was not attempted.
     probes: Mapping[Word, Literal["ok", "failed", "timeout"]] = field(default_factory=dict)
     experiments: tuple[Experiment, ...] = ()
+    lanes: tuple[Lane, ...] = ()
+    units: tuple[Unit, ...] = ()
+    neighbours: tuple[facts.Neighbour, ...] = ()
 
     python: facts.Python = field(default_factory=facts.Python)
     package: facts.Package = field(default_factory=facts.Package)

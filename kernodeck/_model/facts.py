@@ -25,6 +25,8 @@ Capability = Annotated[str, re.compile(r"\d{1,2}\.\d\Z", re.ASCII)]
 Arch = Annotated[str, re.compile(r"(sm|compute)_\d{2,3}[af]?\Z|gfx[0-9a-f]{3,4}\b", re.ASCII)]
 GpuName = Annotated[str, re.compile(r"[\w(][\w ().,+\[\]-]{0,95}", re.ASCII)]
 Backend = Literal["cuda", "rocm", "mps", "xpu", "cpu"]
+Term = Literal["nccl", "gloo", "native", "emulated", "unsupported"]
+Value = bool | int | float | Term | Release | tuple[int, ...] | None
 Matrix = tuple[tuple[float | None, ...], ...]
 
 
@@ -64,6 +66,8 @@ class Holder:
     pid: int = 0
     name: str | None = None
     used_mib: int | None = None
+    graphics: bool = False
+    masked: bool | None = None  # Whether it was started with CUDA_VISIBLE_DEVICES set.
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,24 @@ class Compute:
     grad_a: Matrix | None = None
     grad_b: Matrix | None = None
     free_mib: int | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    """What an optional check saw, or why it does not apply."""
+
+    values: Mapping[Word, Value] = field(default_factory=dict)
+    skipped: Word | None = None
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """Another environment on this machine that has torch, by its files."""
+
+    python: str = ""
+    version: Release | None = None
+    cuda: Number | None = None
+    backend: Backend | None = None
 
 
 @dataclass(frozen=True)

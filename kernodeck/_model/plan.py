@@ -16,8 +16,21 @@ STAGES = (
     "gradient",
     "synchronize",
 )
+IMPORT_STAGES = STAGES[:4]
 DRIVER_STAGES = STAGES[4:6]
 COMPUTE_STAGES = STAGES[6:]
+# The optional checks, in the order in which they run.
+CHECKS = (
+    "placement",
+    "cudnn",
+    "precision",
+    "memory",
+    "toolkit",
+    "extensions",
+    "compile",
+    "distributed",
+    "speed",
+)
 DEVICES = ("gpu", "cuda", "rocm", "mps", "xpu", "cpu")
 MIN_TIMEOUT_S, DEFAULT_TIMEOUT_S, MAX_TIMEOUT_S = 5, 30, 120
 
@@ -35,6 +48,7 @@ class Target:
     env: Mapping[str, str | None] = field(default_factory=dict)  # None removes a variable.
     cwd: str | None = None
     origin: str = "named by you"
+    refusal: tuple[str, ...] = ()  # Why it is not to be started, and a detail. See launch.py.
 
     def __post_init__(self) -> None:
         if not self.python:
@@ -60,6 +74,10 @@ class Plan:
     device_index: int = 0
     timeout: float = DEFAULT_TIMEOUT_S
     host_check: bool = False
+    all_devices: bool = False
+    checks: tuple[str, ...] = ()
+    imports: tuple[str, ...] = ()
+    inventory: bool = False  # List the GPUs, and compute on none.
 
     def __post_init__(self) -> None:
         if self.device not in DEVICES:
@@ -68,6 +86,13 @@ class Plan:
             raise UsageError(f"the device index must be 0 or more: {self.device_index!r}")
         if self.device == "cpu" and self.device_index:
             raise UsageError("a device index chooses a GPU, so it cannot go with the device cpu")
+        if self.all_devices and (self.device == "cpu" or self.device_index):
+            raise UsageError("checking all devices cannot go with the device cpu or with an index")
+        if unknown := [name for name in self.checks if name not in CHECKS]:
+            raise UsageError(f"there is no check {unknown[0]!r}. Choose from {', '.join(CHECKS)}")
+        for name in self.imports:
+            if not (isinstance(name, str) and all(map(str.isidentifier, name.split(".")))):
+                raise UsageError(f"{name!r} is not the name of a module")
         number = isinstance(self.timeout, int | float)
         if not (number and MIN_TIMEOUT_S <= self.timeout <= MAX_TIMEOUT_S):
             raise UsageError(
@@ -77,4 +102,15 @@ class Plan:
     @property
     def stages(self) -> tuple[str, ...]:
         """The stages that run. On the CPU the driver is not asked."""
-        return tuple(s for s in STAGES if self.device != "cpu" or s not in DRIVER_STAGES)
+        left_out: tuple[str, ...] = DRIVER_STAGES if self.device == "cpu" else ()
+        left_out += COMPUTE_STAGES if self.inventory else ()
+        return tuple(stage for stage in STAGES if stage not in left_out)
+
+    @property
+    def optional_stages(self) -> tuple[str, ...]:
+        modules = (f"import:{name}" for name in dict.fromkeys(self.imports))
+        return (*(name for name in CHECKS if name in self.checks), *modules)
+
+
+def default_timeout(has_optional_checks: bool) -> float:
+    return MAX_TIMEOUT_S if has_optional_checks else DEFAULT_TIMEOUT_S

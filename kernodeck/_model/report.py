@@ -1,6 +1,7 @@
 """The answer. Attributes mirror the JSON keys; those with an underscore stay local."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -37,6 +38,7 @@ class Finding:
     next_step: str | None = None
     alternative: str | None = None
     _local: Wording | None = field(default=None, repr=False, compare=False)
+    _stage: str | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +83,8 @@ class Stage:
     name: str
     status: Literal["ok", "failed", "skipped"]
     duration_s: float | None
+    reason: str | None = None  # Why an optional check was skipped.
+    measured: Mapping[str, object] | None = None  # What an optional check saw.
 
 
 @dataclass(frozen=True, kw_only=True)

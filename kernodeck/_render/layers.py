@@ -1,10 +1,11 @@
 """A report as a few rows, one for each layer, from shareable values alone."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from kernodeck._diagnose.case import Case
-from kernodeck._model.plan import COMPUTE_STAGES
-from kernodeck._model.report import Report
+from kernodeck._model.plan import COMPUTE_STAGES, STAGES
+from kernodeck._model.report import Device, Report
 
 LAYERS = {
     "Python": ("interpreter",),
@@ -24,15 +25,52 @@ class Row(NamedTuple):
 
 def rows(report: Report) -> list[Row]:
     statuses = {stage.name: stage.status for stage in report.stages}
-    found = []
+    plan, found = report._evidence.plan, []
     for label, stages in LAYERS.items():
         mine = [statuses[stage] for stage in stages]
         status = "failed" if "failed" in mine else "ok" if "ok" in mine else "skipped"
         parts = [] if status == "skipped" else [_facts(report, label)]
         if status == "failed":
             parts.append(_ending(report, bool(parts[0])))
+        elif status == "skipped" and not set(stages) & set(plan.stages):
+            parts = ["not asked"]
         found.append(Row(status, label, "; ".join(filter(None, parts))))
-    return found
+    if plan.all_devices and len(report.devices) > 1:
+        found[-3:] = [
+            Row("ok", "Driver", _facts(report, "Driver"))
+            if report.pytorch.gpu_available
+            else found[-3],
+            *(
+                Row(d.status, f"GPU {d.index}", f"{_device(d)}: {_outcome(d)}")
+                for d in report.devices
+            ),
+        ]
+    optional = report.stages[len(STAGES) :]
+    return found + [
+        Row(s.status, s.name, s.reason or _measured(s.measured or {})) for s in optional
+    ]
+
+
+def _outcome(device: Device) -> str:
+    return "verified, loss 196" if device.status == "ok" else device.code or "not checked"
+
+
+def _device(device: Device) -> str:
+    memory = f"{device.memory_total_mib / 1024:.0f} GiB" if device.memory_total_mib else None
+    about = ", ".join(filter(None, (device.capability, memory)))
+    return (device.name or "unknown") + (f" ({about})" if about else "")
+
+
+def _measured(values: Mapping[str, object]) -> str:
+    def shown(name: str, value: object) -> str:
+        if isinstance(value, Mapping):  # An extension.
+            return f"{name} {value['version']}" + " (failed)" * (not value["ok"])
+        if isinstance(value, tuple):
+            value = " ".join("?" if item is None else str(item) for item in value) or "none"
+        words = {True: "yes", False: "no"}[value] if isinstance(value, bool) else value
+        return f"{name.replace('_', ' ')} {words}"
+
+    return ", ".join(shown(name, value) for name, value in values.items() if value is not None)
 
 
 def headline(report: Report) -> str:
@@ -45,6 +83,10 @@ def headline(report: Report) -> str:
         )
     if report.status == "error":
         return "No verdict."
+    if report.stage not in STAGES:
+        return "The small computation passes, and an optional check fails."
+    if any(device.status == "ok" for device in report.devices):
+        return "PyTorch cannot use every GPU."
     on_cpu = report._evidence.plan.device == "cpu"
     return "PyTorch does not work." if on_cpu else "PyTorch cannot use the GPU."
 
@@ -83,11 +125,7 @@ def _facts(report: Report, label: str) -> str:
     if label == "Devices":
         count = f"{torch.visible_device_count} visible" if report.devices else ""
         chosen = next((d for d in report.devices if d.status != "skipped"), None)
-        if chosen is None:
-            return count
-        memory = f"{chosen.memory_total_mib / 1024:.0f} GiB" if chosen.memory_total_mib else None
-        about = ", ".join(filter(None, (chosen.capability, memory)))
-        return f"{count}; GPU {chosen.index} is {chosen.name}" + (f" ({about})" if about else "")
+        return f"{count}; GPU {chosen.index} is {_device(chosen)}" if chosen else count
     if execution.gradient_verified:
         return f"product and gradients verified on {execution.device}, loss {execution.loss:g}"
     return ""

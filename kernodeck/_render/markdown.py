@@ -5,17 +5,26 @@ from collections.abc import Iterator
 
 import kernodeck
 from kernodeck._model.report import Finding, Report
+from kernodeck._model.text import printable
 from kernodeck._render import layers
 
 
-def render(report: Report) -> str:
-    lines = [f"### kernodeck {kernodeck.__version__}: `{report.code}`", "", layers.headline(report)]
+def render(report: Report, name: str | None = None) -> str:
+    about = f" for {escape(printable(name))}" if name else ""
+    lines = [
+        f"### kernodeck {kernodeck.__version__}: `{report.code}`{about}",
+        "",
+        layers.headline(report),
+    ]
     lines += ["", "| Layer | Result | Seen |", "|---|---|---|"]
-    lines += [f"| {row.label} | {row.status} | {escape(row.text)} |" for row in layers.rows(report)]
+    lines += [
+        f"| {escape(row.label)} | {row.status} | {escape(row.text)} |"
+        for row in layers.rows(report)
+    ]
     if host := layers.host_line(report):
         lines.append(f"| nvidia-smi | | {escape(host)} |")
     if report.failure:
-        seen = [f"{name} `{value}`" for name, value in vars(report.failure).items() if value]
+        seen = [f"{key} `{value}`" for key, value in vars(report.failure).items() if value]
         lines += ["", f"Stopped at `{report.stage}`: {', '.join(seen)}."]
     for finding in report.findings:
         lines += _finding(finding)

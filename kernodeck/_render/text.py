@@ -58,7 +58,7 @@ def render(report: "Report", style: Style) -> str:
     lines.append(f"{verdict}  [{report.code}]")
     if not report.ok:
         first, *rest = findings
-        lines += [*_cause(first, style), *_evidence(report, style), "", *_advice(first, style)]
+        lines += [*cause(first, style), *_evidence(report, style), "", *advice(first, style)]
         findings = tuple(rest)
     given = report.findings[0].next_step if not report.ok else None
     return "\n".join([*lines, *further(findings, style, given)]) + "\n"
@@ -67,12 +67,13 @@ def render(report: "Report", style: Style) -> str:
 def further(findings: Sequence["Finding"], style: Style, given: str | None = None) -> Iterator[str]:
     """Findings after the verdict. A step that was just given is not given again."""
     for finding in findings:
-        label = "Possible" if finding.confidence == "unknown" else finding.severity.capitalize()
+        candidate = finding.confidence == "unknown" and finding._stage is None
+        label = "Possible" if candidate else finding.severity.capitalize()
         colour = {"error": "red", "warning": "yellow"}.get(finding.severity)
         yield from ("", f"{style.paint(label, colour, bold=True)}  [{finding.code}]")
-        yield from _cause(finding, style)
+        yield from cause(finding, style)
         if finding.next_step != given:
-            yield from _advice(finding, style)
+            yield from advice(finding, style)
         given = finding.next_step
 
 
@@ -80,36 +81,42 @@ def _layers(report: "Report", style: Style) -> Iterator[str]:
     from kernodeck._render import layers
 
     rows = layers.rows(report)
-    reached = max((n for n, row in enumerate(rows) if row.status != "skipped"), default=0)
-    for row in rows[: reached + 1]:
-        text = style.wrap(row.text or "not asked", LABEL_WIDTH + 5)
-        yield f"  {style.mark(row.status)} {row.label:<{LABEL_WIDTH}} {text}"
-    if rest := ", ".join(row.label for row in rows[reached + 1 :]):
+    # What was not reached shares one line.
+    unreached = [row for row in rows if row.status == "skipped" and not row.text]
+    for row in rows:
+        if row not in unreached:
+            text = style.wrap(printable(row.text), LABEL_WIDTH + 5)
+            yield f"  {style.mark(row.status)} {row.label:<{LABEL_WIDTH}} {text}".rstrip()
+    if rest := ", ".join(row.label for row in unreached):
         yield f"  {style.mark('skipped')} {style.wrap(f'{rest}: not reached', 4)}"
     if host := layers.host_line(report):
         yield f"    {'nvidia-smi':<{LABEL_WIDTH}} {style.wrap(host, LABEL_WIDTH + 5)}"
 
 
-def _cause(finding: "Finding", style: Style) -> Iterator[str]:
+def cause(finding: "Finding", style: Style) -> Iterator[str]:
     summary = finding._local.summary if finding._local else finding.summary
     yield style.wrap(f"Probably: {summary}" if finding.confidence == "likely" else summary)
 
 
-def _advice(finding: "Finding", style: Style) -> Iterator[str]:
+def advice(finding: "Finding", style: Style, commands: Sequence[str] = ()) -> Iterator[str]:
     wording = finding._local
     if wording is None:
         return
     step = style.wrap(f"Next step: {wording.next_step}")
     yield step.replace("Next step:", style.paint("Next step:", bold=True), 1)
-    if wording.command:
-        yield f"  {style.paint(wording.command, 'cyan')}"  # Never wrapped: it is to be copied.
+    for command in commands or filter(None, [wording.command]):
+        yield f"  {style.paint(command, 'cyan')}"  # Never wrapped: it is to be copied.
     if wording.alternative:
         yield wording.alternative  # It may end in a command.
 
 
 def _evidence(report: "Report", style: Style) -> Iterator[str]:
     """Where a hang or crash was, and the last words of a program that did not start."""
-    run, failure = report._evidence.run, report.failure
+    from kernodeck._diagnose.parts import gpu_cases, unit_cases
+
+    cases = gpu_cases(report._evidence)
+    failed = (case.run for case in cases + unit_cases(cases[0].e) if case.stage)
+    run, failure = next(failed, None), report.failure
     if run is None or failure is None or report.code == "interrupted":
         return
     frame = next((frame for frame in run.frames if not frame.file.startswith("<")), None)

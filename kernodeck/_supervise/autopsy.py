@@ -7,8 +7,11 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import psutil
+
+from kernodeck._supervise.stacks import culprit
 
 SCANNED_STACK = 32 << 10
 MIN_CPU_S = 0.03  # Less than this between two readings is idling.
@@ -20,28 +23,44 @@ def find_worker(root: int, claimed: int | None) -> psutil.Process | None:
     return next((process for process in tree if process.pid == (claimed or root)), None)
 
 
-def effort(process: psutil.Process) -> tuple[float, int]:
+def effort(root: int, claimed: int | None) -> tuple[float, int] | None:
+    process = find_worker(root, claimed)
+    return _effort(process) if process else None
+
+
+def _effort(process: psutil.Process) -> tuple[float, int]:
     """CPU seconds and bytes read so far."""
     times, read = process.cpu_times(), 0
-    with suppress(AttributeError, psutil.Error):  # macOS has no such counters.
-        counters = process.io_counters()
-        read = counters.read_bytes + getattr(counters, "read_chars", 0)
+    if sys.platform != "darwin":
+        with suppress(psutil.Error):
+            counters = process.io_counters()
+            read = counters.read_bytes + getattr(counters, "read_chars", 0)
     return times.user + times.system, read
 
 
-def advanced(before: tuple[float, int], after: tuple[float, int]) -> bool:
-    return after[0] - before[0] >= MIN_CPU_S or after[1] > before[1]
-
-
-def is_stopped(process: psutil.Process) -> bool:
-    return process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
-
-
-def make_stopped_process_speak(process: psutil.Process) -> None:
-    """Its timer is stopped with it. A pending abort prints its stack before it runs any further."""
-    if sys.platform != "win32":
+def examine(
+    process: psutil.Process, before: tuple[float, int] | None, found: dict[str, Any]
+) -> None:
+    """Add to `found` as each fact comes, so that a read that blocks loses only the rest."""
+    stopped = process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+    found["stopped"] = stopped
+    if before:
+        cpu_s, read = _effort(process)
+        busy = cpu_s - before[0] >= MIN_CPU_S or read > before[1]
+        found["advancing"] = not stopped and (found["advancing"] or busy)
+    with suppress(OSError, psutil.Error):
+        found["library"] = culprit(native_stack(process))
+    if stopped and sys.platform != "win32":
+        # Its timer is stopped with it. A pending abort prints its stack before it runs further.
         process.send_signal(signal.SIGABRT)
         process.send_signal(signal.SIGCONT)
+
+
+def lives(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
 
 
 def kill_strays(root: int) -> None:

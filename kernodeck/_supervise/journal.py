@@ -7,7 +7,7 @@ from typing import Any
 from kernodeck._model.loading import load
 from kernodeck._model.run import Error, StageRun
 
-MAX_STAGES = 200
+MAX_STAGES, MAX_LANES = 200, 256
 
 
 class Journal:
@@ -18,9 +18,25 @@ class Journal:
         self.facts: dict[str, dict[str, Any]] = {}
         self.native: list[str] = []
         self.done = False
+        self.exit: tuple[int, str] | None = None  # A lane's exit status and stack dump.
+        self.lanes: dict[int, Journal] = {}
+        self.overdue: dict[str, Any] | None = None  # What the autopsy found.
         self.heard_at = self._stage_began = time.monotonic()
 
     def record(self, message: dict[str, Any]) -> None:
+        lane = message.pop("lane", None)
+        if type(lane) is int and 0 <= lane < MAX_LANES:
+            if message.get("event") == "hello" and self.overdue is None:
+                self.lanes[lane] = Journal()
+            if lane in self.lanes:
+                self.lanes[lane].record(message)
+        elif message.get("event") == "exit" and isinstance(message.get("status"), int):
+            self.exit = message["status"], str(message.get("dump"))
+            self.close()
+        elif self.overdue is None:  # The report is of the moment when time ran out.
+            self._record(message)
+
+    def _record(self, message: dict[str, Any]) -> None:
         self.heard_at = time.monotonic()
         match message:
             case {"event": "hello"}:
@@ -41,9 +57,13 @@ class Journal:
             case {"event": "done"}:
                 self.done = True
 
+    def unfinished(self) -> list["Journal"]:
+        """This one, and those of its lanes that still run."""
+        return [self, *(lane for lane in self.lanes.values() if not (lane.done or lane.exit))]
+
     def close(self) -> None:
         """Stop the clock of a stage that never ended."""
-        if self.stages and not self.stages[-1].ended:
+        if self.stages and not self.stages[-1].ended and self.overdue is None:
             self._update()
 
     def _update(self, **changes: Any) -> None:

@@ -19,12 +19,16 @@ IN_ENVIRONMENT = (
 
 
 class LaunchError(Exception):
+    """`problem` is a key that rules/interpreter.py has words for."""
+
     def __init__(self, problem: str, detail: str | None = None) -> None:
         self.problem, self.detail = problem, detail
 
 
 def start(target: Target) -> Process:
     """This touches the file system, and so can block. The caller bounds it."""
+    if target.refusal:
+        raise LaunchError(*target.refusal[:2])
     env = dict(os.environ)
     if target.cwd and not os.path.isdir(target.cwd):
         raise LaunchError("no_folder", target.cwd)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 from kernodeck._model.plan import Target
+from kernodeck._model.run import StageRun
 from kernodeck._supervise.process import PLATFORM
 from kernodeck._supervise.worker import Job, Worker
 
@@ -48,6 +49,21 @@ class Supervisor:
         """Until these have ended, which their deadlines ensure, or for `limit_s`."""
         end = time.monotonic() + limit_s
         self.wait_until(lambda: all(worker.run for worker in workers) or time.monotonic() >= end)
+
+    def wait_until_gone(self, worker: Worker) -> None:
+        """Until its process is dead too, or abandoned, and so has let go of the GPU."""
+        self.wait_until(lambda: worker.process is None)
+
+    def end(self, *workers: Worker) -> None:
+        """Give up on those of these that still run."""
+        for worker in workers:
+            worker.end("timeout")
+
+    def current_stage(self) -> StageRun:
+        """Where the latest worker that imports torch is, for a display of progress."""
+        journals = (worker.journal for worker in reversed(self._workers) if worker.job.autopsy)
+        stages = (journal.unfinished()[-1].stages for journal in journals)
+        return next((begun[-1] for begun in stages if begun), StageRun("interpreter"))
 
     def wait_until(self, finished: Callable[[], bool]) -> None:
         """The condition must come true once the workers that it is about have ended."""

@@ -31,7 +31,7 @@ DRAIN_READS = 64
 class Job:
     stages: tuple[str, ...]
     options: Mapping[str, object] = field(default_factory=dict)
-    keep_going: bool = False  # Whether the probes are independent of each other.
+    dispensable: tuple[str, ...] = ()  # Stages whose failure does not stop the rest.
     autopsy: bool = False  # Whether a hang is worth half a second to explain.
 
 
@@ -43,16 +43,17 @@ class Worker:
         self.run: Run | None = None
         self.process: Process | None = None
         self.deadline = deadline
-        self._target, self._job = target, job
+        self._target, self.job = target, job
         marker = f"@kernodeck-{os.urandom(8).hex()}@"
         self._streams = {1: Decoder(marker), 2: Decoder(marker)}
         self._effort: list[tuple[float, int] | None] = []
-        self._overdue: dict[str, Any] | None = None  # What the autopsy found.
+        self._stuck: list[tuple[int | None, Any]] = []  # Each overdue lane (or None), its process.
+        self.lanes: dict[int, Run] = {}
         self._killed_at = 0.0
         self._launch(marker)
 
     def _launch(self, marker: str) -> None:
-        target, job = self._target, self._job
+        target, job = self._target, self.job
         try:
             self.process = bounded(
                 lambda: launch.start(target), self.deadline - time.monotonic(), _abandon
@@ -67,7 +68,7 @@ class Worker:
         request = {
             **job.options,
             "stages": job.stages,
-            "keep_going": job.keep_going,
+            "dispensable": job.dispensable,
             "limit_s": limit_s - (WRAPPER_START_S if target.via else 0),
             "sent_at": None if target.via else time.time(),
             "sentinel": bool(target.via) or not PLATFORM.KILLS_ORPHANS,
@@ -91,14 +92,16 @@ class Worker:
         if self.journal.done:
             self.end("finished")
         elif status is not None:
-            self.end("died" if self._overdue is None else "timeout")
-        elif late >= (GIVE_UP_S if self._job.autopsy and self.journal.greeted else 0):
+            self.end("died")
+        elif late >= (GIVE_UP_S if self.job.autopsy and self.journal.greeted else 0):
             self._examine()
             self.end("timeout")
         elif late >= 0:
             self._examine()
-        elif late >= FIRST_READING_S and self._job.autopsy and not self._effort:
-            self._effort.append(self._look(lambda autopsy, it: autopsy.effort(it)))
+        elif late >= FIRST_READING_S and self.job.autopsy and not self._effort:
+            self._effort.append(
+                self._look(lambda autopsy, root: autopsy.effort(root, self.journal.pid))
+            )
 
     def _read(self) -> bool:
         assert self.process
@@ -106,67 +109,70 @@ class Worker:
         for number, data in self.process.exchange():
             arrived = True
             for message in self._streams[number].feed(data):
-                if self._overdue is None:  # The report is of the moment when time ran out.
-                    self.journal.record(message)
+                self.journal.record(message)
         return arrived
 
-    def _look(self, look: Callable[[Any, Any], T]) -> T | None:
-        """Apply a function of `autopsy` to the worker's process, if it is on this machine."""
+    def _look(self, look: Callable[[Any, int], T]) -> T | None:
+        """Call a function with the module `autopsy` and our child's id, within a bound."""
         from kernodeck._supervise import autopsy
 
-        def attempt() -> T | None:
-            assert self.process
-            found = autopsy.find_worker(self.process.pid, self.journal.pid)
-            return look(autopsy, found) if found else None
-
+        assert self.process
+        root = self.process.pid
         try:
-            return bounded(attempt, LOOK_S)
+            return bounded(lambda: look(autopsy, root), LOOK_S)
         except Exception:
             return None  # It is gone, hidden from us, or stuck where even looking blocks.
 
     def _examine(self) -> None:
-        if self._overdue is not None:
+        if self.journal.overdue is not None:
             return
-        self.journal.close()
-        talking = time.monotonic() - self.journal.heard_at < -FIRST_READING_S
-        found = self._overdue = {"advancing": talking if self.journal.greeted else None}
+        journals = self.journal.unfinished()
+        for journal in journals:
+            journal.close()
+            talking = time.monotonic() - journal.heard_at < -FIRST_READING_S
+            journal.overdue = {"advancing": talking if journal.greeted else None}
+        lane_of = {id(journal): lane for lane, journal in self.journal.lanes.items()}
 
-        def look(autopsy: Any, process: Any) -> None:
-            found["stopped"] = autopsy.is_stopped(process)
-            if self._effort and self._effort[0]:
-                busy = autopsy.advanced(self._effort[0], autopsy.effort(process))
-                found["advancing"] = not found["stopped"] and (talking or busy)
-            try:
-                found["library"] = stacks.culprit(autopsy.native_stack(process))
-            finally:
-                if found["stopped"]:
-                    autopsy.make_stopped_process_speak(process)
+        def look(autopsy: Any, root: int) -> None:
+            found = [(journal, autopsy.find_worker(root, journal.pid)) for journal in journals]
+            self._stuck = [(lane_of.get(id(j)), process) for j, process in found if process]
+            for journal, process in found:
+                before = self._effort[0] if self._effort and journal is self.journal else None
+                if process:
+                    autopsy.examine(process, before, journal.overdue)
 
-        if self._job.autopsy:
+        if self.job.autopsy:
             self._look(look)
 
     def end(self, ending: Ending) -> None:
         """Settle the outcome and kill what is left."""
         if self.run is not None or self.process is None:
             return
-        process, journal = self.process, self.journal
-        if self._overdue is None:
-            journal.close()
-        status, dumps = process.status(), self._streams[1].noise
-        seen: dict[str, Any] = dict(self._overdue or {})
-        if ending == "died" and stacks.timed_itself_out(dumps):
+        status, dumps = self.process.status(), self._streams[1].noise
+        self.run = self._settled(self.journal, ending, status, dumps)
+        for number, lane in self.journal.lanes.items():
+            own: Ending = "finished" if lane.done else "died" if lane.exit else self.run.ending
+            self.lanes[number] = self._settled(lane, own, *(lane.exit or (None, "")))
+        never_ran = self.run.ending == "died" and not self.run.greeted and not self._target.via
+        if never_ran and (base := self._missing_base()):
+            self.run = replace(self.run, launch_problem="base_gone", launch_detail=base)
+        if ending in ("timeout", "interrupted") and status is None:
+            self._look(lambda autopsy, root: autopsy.kill_strays(root))
+        self.process.kill()
+        self._killed_at = time.monotonic()
+        self._reap()
+
+    def _settled(self, journal: Journal, ending: Ending, status: int | None, dumps: str) -> Run:
+        journal.close()
+        seen = dict(journal.overdue or {})
+        if ending == "died" and (journal.overdue is not None or stacks.timed_itself_out(dumps)):
             ending = "timeout"
-        elif ending == "timeout" and not seen.get("stopped") and stacks.fatal_signal(dumps):
+        if ending == "timeout" and not seen.get("stopped") and stacks.fatal_signal(dumps):
             ending, status = "died", None  # It crashed, and then hung in the crash handler.
         if ending == "died":
-            seen = {
-                "exit_status": status,
-                "signal": self._signal(status, dumps),
-                "library": stacks.culprit(journal.native),
-            }
-            if not journal.greeted and not self._target.via and (base := self._missing_base()):
-                seen.update(launch_problem="base_gone", launch_detail=base)
-        self.run = replace(
+            signal, library = self._signal(status, dumps), stacks.culprit(journal.native)
+            seen = {"exit_status": status, "signal": signal, "library": library}
+        return replace(
             load(Run, seen),
             ending=ending,
             greeted=journal.greeted,
@@ -174,11 +180,6 @@ class Worker:
             frames=stacks.python_stack(dumps),
             output=f"{dumps.strip()}\n{self._streams[2].noise.strip()}".strip(),
         )
-        if ending in ("timeout", "interrupted") and status is None:
-            self._look(lambda autopsy, _: autopsy.kill_strays(process.pid))
-        process.kill()
-        self._killed_at = time.monotonic()
-        self._reap()
 
     def _signal(self, status: int | None, dumps: str) -> str | None:
         named = PLATFORM.signal_name(status or 0) or stacks.fatal_signal(dumps)
@@ -194,15 +195,22 @@ class Worker:
         except (TimeoutError, launch.LaunchError):
             return None
 
+    def _survivors(self) -> list[Any]:
+        """A lane, or a worker behind a wrapper, can outlive our own child."""
+        return self._look(lambda autopsy, _: [n for n, p in self._stuck if autopsy.lives(p)]) or []
+
     def _reap(self) -> None:
         """Let go of the process once it is dead, or once it is plain that it will not die."""
         assert self.process
         assert self.run
         self._read()
-        if self.process.status() is None:
+        survivors = self._survivors() if self._stuck else []
+        if self.process.status() is None or survivors:
             if time.monotonic() - self._killed_at < KILL_WAIT_S:
                 return
             self.run = replace(self.run, unkillable=True)
+            for lane in set(survivors) & set(self.lanes):
+                self.lanes[lane] = replace(self.lanes[lane], unkillable=True)
         self.process.close()
         self.process = None
 

@@ -1,8 +1,10 @@
 """python -m tests.bench [NAME...]"""
 
 import compileall
+import shutil
 import sys
 import tempfile
+import venv
 from pathlib import Path
 
 from tests.bench.timing import ONE_LINER, compare, timed
@@ -28,7 +30,36 @@ def explain():
         compare("explain: 1 GB of log / 100 MB", large, small, 11, pairs=3)
 
 
-BENCHMARKS = {function.__name__: function for function in (check, explain)}
+def envs():
+    with tempfile.TemporaryDirectory() as folder:
+        venv.create(Path(folder, "template"), symlinks=True)
+
+        def many(count):
+            for number in range(count):
+                shutil.copytree(
+                    Path(folder, "template"), Path(folder, str(count), f"e{number}"), True
+                )
+            return timed([KERNODECK, "envs", "--only", Path(folder, str(count))], exits=(4,))
+
+        fifty = many(50)
+        compare("50 environments without torch / the one-liner", fifty, timed(ONE_LINER), 1)
+        compare("500 environments / 50", many(500), fifty, 11, pairs=3)
+    loop = timed(["sh", "-ec", 'for n in 1 2 3 4 5 6; do "$@"; done', "-", *ONE_LINER])
+    six = timed([KERNODECK, *["--python", TORCH_PYTHON] * 6])
+    compare("6 environments with torch / a shell loop", six, loop, 0.6, pairs=3)
+
+
+def gpus():
+    command = [KERNODECK, "--python", TORCH_PYTHON]
+    compare(
+        "--all-devices on 4 GPUs / a check of one",
+        timed([*command, "--all-devices"], "healthy-4"),
+        timed(command),
+        1.3,
+    )
+
+
+BENCHMARKS = {function.__name__: function for function in (check, envs, gpus, explain)}
 
 for package in ("kernodeck", "probe_worker"):  # As an installation would have them.
     compileall.compile_dir(ROOT / package, quiet=1)

@@ -34,6 +34,13 @@ CPU = ("--python", sys.executable, "--device", "cpu")
         ["--output", ""],
         ["--output", "x" * 300],
         ["no-such-command"],
+        ["--with", "speed,nothing"],
+        ["--import", "a b"],
+        ["--jobs", "0"],
+        ["--all-devices", "--device", "cpu"],
+        ["--all-devices", "--device-index", "0"],
+        ["envs", "/no/such/folder"],
+        ["devices", "--python", "a", "--python", "b"],
     ],
 )
 def test_bad_usage_is_exit_2_with_no_report(arguments):

@@ -1,12 +1,14 @@
 """The same path on a real GPU. GPU_PYTHON names the interpreter; nothing is installed."""
 
+import json
 import os
 import subprocess
 import sys
 
 import pytest
 
-from tests.support import TORCH_PYTHON, check
+from kernodeck._model.plan import CHECKS
+from tests.support import TORCH_PYTHON, check, run
 
 pytestmark = pytest.mark.gpu
 PYTHON = os.environ.get("GPU_PYTHON") or (
@@ -70,3 +72,22 @@ def test_a_full_gpu(nvidia):
     ) as holder:
         holder.stdout.readline()
         assert check(PYTHON, timeout=120).code in ("out_of_memory", "device_busy")
+
+
+def test_all_devices(healthy):
+    report = check(PYTHON, all_devices=True, timeout=120)
+    assert [device.code for device in report.devices] == ["ok"] * len(healthy.devices)
+
+
+def test_devices_are_matched_with_nvidia_smis(nvidia):
+    listed = json.loads(run("devices", "--python", PYTHON, "--json").stdout)["devices"]
+    matched = [d for d in listed if d["index"] is not None and d["physical_index"] is not None]
+    assert len(matched) == len(nvidia.devices)
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_an_optional_check(healthy, name):
+    report = check(PYTHON, checks=[name])
+    if report.stages[-1].reason:
+        pytest.skip(report.stages[-1].reason)
+    assert (report.code, report.stages[-1].status) == ("ok", "ok")

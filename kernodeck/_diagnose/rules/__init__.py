@@ -12,6 +12,7 @@ from kernodeck._diagnose.rules import (
     driver,
     importing,
     interpreter,
+    optional,
     program,
     remarks,
     shadowing,
@@ -30,3 +31,5 @@ CAUSES = (
 )
 LAST_RESORT = unknown.RULES
 REMARKS = remarks.RULES
+# An optional check has rules of its own.
+OPTIONAL, OPTIONAL_REMARKS = optional.RULES, optional.REMARKS

@@ -70,10 +70,10 @@ def busy(case: Case) -> Findings:
     mode = MODES.get((gpu and gpu.compute_mode) or 0)
     if mode == "prohibited":
         step = "Have an administrator allow it (nvidia-smi -c DEFAULT), or choose another GPU."
-        summary = f"GPU {index} is in the compute mode that prohibits all work."
+        summary = "The GPU is in the compute mode that prohibits all work."
         yield codes.DEVICE_BUSY.finding(summary, step, action="configure_host")
     elif mode:
-        summary = f"GPU {index} is in exclusive mode and in use.{_holders(case.managed_gpu)}"
+        summary = f"The GPU is in exclusive mode and in use.{_holders(case.managed_gpu)}"
         yield codes.DEVICE_BUSY.finding(summary, "Wait until it is free, or choose another GPU.")
     else:
         other = "If nothing holds it, look in the kernel log: it may need a reset."
@@ -88,7 +88,7 @@ def _mib(size: str | None) -> float | None:
 def _full(case: Case, gpu: Gpu | None) -> Finding:
     code, summary = (
         codes.OUT_OF_MEMORY,
-        f"GPU {case.e.plan.device_index} refused even a 2x2 product",
+        "The GPU refused even a 2x2 product",
     )
     if gpu is None or gpu.free_mib is None:
         return code.finding(f"{summary} for lack of memory.{_holders(gpu)}")

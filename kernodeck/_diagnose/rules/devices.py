@@ -45,9 +45,10 @@ def lost(case: Case) -> Findings:
     if not _may_be_hardware(case):
         return
     mute = [gpu for gpu in e.libcuda.gpus if gpu.error]
-    if case.live and not case.starting:  # CUDA started, so only our own GPU can be to blame.
+    # If CUDA started, or saw our GPU alone, no other can be to blame.
+    if case.live and (not case.starting or len(e.lanes) > 1):
         if case.xid(79) or e.plan.device_index in (gpu.index for gpu in mute):
-            yield code.finding(f"GPU {e.plan.device_index} no longer answers on its bus.")
+            yield code.finding("The GPU no longer answers on its bus.")
     elif mute:
         working = [gpu.uuid for gpu in e.libcuda.gpus if gpu.uuid and not gpu.error]
         mask = Secret(",".join(working), "UUIDS_OF_THE_OTHERS")

@@ -13,6 +13,30 @@ NOT_FOUND, BROKEN = codes.INTERPRETER_NOT_FOUND, codes.INTERPRETER_BROKEN
 
 
 @RULES.add("interpreter", logs=False)
+def refused(case: Case) -> Findings:
+    """Discovery found something that is not to be run."""
+    problem, detail, code = case.run.launch_problem, case.run.launch_detail, codes.NOT_CHECKED
+    if problem == "untrusted":
+        yield code.finding(f"It was not run, as {private(detail, 'another user controls it')}.")
+    elif problem == "wrapped_kernel":
+        step = "Check it with --via and the wrapper in its kernel.json."
+        yield code.finding("This kernel starts Python through a wrapper, which was not run.", step)
+    elif problem == "serverless_kernel":
+        summary = "This kernel uses the Jupyter server's own Python, and no jupyter is on PATH."
+        yield code.finding(summary, "Name the server's interpreter with --python.")
+    elif problem == "bad_kernel":
+        summary = f"{private(case.e.target.python, 'Its kernel.json')} {private(detail, 'is not usable')}."
+        step = (
+            "Install the kernel again (python -m ipykernel install --user), or remove its folder."
+        )
+        yield BROKEN.finding(summary, step, action="change_setting")
+    elif problem == "none_found":
+        yield NOT_FOUND.finding(
+            "No Python environment was found.", "Name a folder that holds some."
+        )
+
+
+@RULES.add("interpreter", logs=False)
 def not_started(case: Case) -> Findings:
     target, problem = case.e.target, case.run.launch_problem
     python = private(target.python, "The given path")

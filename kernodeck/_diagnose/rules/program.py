@@ -11,11 +11,14 @@ RULES = Rules()
 LOGS_ONLY = "(no stage)"
 
 
-def mismatched(case: Case, package: str | None) -> Finding:
+def mismatched(
+    case: Case, package: str | None, how: str = "was built for another PyTorch than"
+) -> Finding:
     """The finding for a compiled package, with the matching release if the tables have it."""
     code, version = codes.EXTENSION_MISMATCH, case.e.torch.version or ""
-    summary = f"{package or 'A compiled package'} was built for another PyTorch"
-    summary += f" than {version}." if version else "."
+    has = case.e.environment.packages.get(package or "")
+    name = f"{package} {has}" if has else package or "A compiled package"
+    summary = f"{name} {how} {version or 'the installed one'}."
     row, tag = tables.release(version), version.partition("+")[2] or None
     matching = (
         row and package in COMPANIONS and Wheel(row, tag, case.e.torch.cuda).companion(package)

@@ -2,11 +2,14 @@
 
 from kernodeck._diagnose import codes, signs
 from kernodeck._diagnose.case import Case
+from kernodeck._diagnose.fixes.install import wanted_backend
 from kernodeck._diagnose.fixes.managers import Manager
-from kernodeck._diagnose.fixes.shell import Commands
+from kernodeck._diagnose.fixes.shell import Commands, Secret
 from kernodeck._diagnose.rules.base import Findings, Rules
 from kernodeck._diagnose.rules.devices import RESET_XIDS
-from kernodeck._diagnose.tables import numbers
+from kernodeck._diagnose.tables import architectures, has_kernels, numbers
+from kernodeck._model.facts import Neighbour
+from kernodeck._model.text import private
 
 RULES = Rules()
 
@@ -23,6 +26,31 @@ def numpy_abi(case: Case) -> Findings:
             command=command,
             alternative="Or update PyTorch to 2.3 or later.",
             confidence=case.from_message,
+        )
+
+
+@RULES.add("package", "build", logs=False)
+def torch_in_other_env(case: Case) -> Findings:
+    wanted = wanted_backend(case)
+    if case.stage == "build" and wanted == "cpu":
+        return  # There is no GPU, so no other build would do better.
+    capability = case.gpu.capability if case.gpu else None
+
+    def suits(other: Neighbour) -> bool:
+        if wanted in ("cpu", None):
+            return case.stage == "package" or other.backend != "cpu"
+        if other.backend != wanted or not other.cuda:
+            return other.backend == wanted
+        archs = architectures(other.version or "", other.cuda, "x86_64")
+        known = capability and archs and case.e.python.machine in ("x86_64", "AMD64")
+        too_new = case.driver_cuda and numbers(other.cuda)[0] > numbers(case.driver_cuda)[0]
+        return not too_new and not (known and not has_kernels(archs, str(capability)))
+
+    if other := next(filter(suits, case.e.neighbours), None):
+        yield codes.TORCH_IN_OTHER_ENV.finding(
+            f"{private(other.python, 'Another environment')} has PyTorch {other.version}.",
+            "If that is the one you meant, use it there, and install nothing here. To check it:",
+            Commands(case.e).here("kernodeck", "--python", Secret(other.python, "OTHER_PYTHON")),
         )
 
 

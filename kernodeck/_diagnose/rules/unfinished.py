@@ -37,7 +37,7 @@ def _phase(case: Case) -> str:
     return "driver" if _asks_driver_on_cpu(case) else PHASES.get(case.stage or "", "compute")
 
 
-def _where(case: Case) -> str:
+def where(case: Case) -> str:
     place = f"in {case.call}" if case.call else f"in the {case.stage} stage"
     if not case.run.greeted:
         place = "before it answered"
@@ -60,7 +60,7 @@ def hang(case: Case) -> Findings:
     cut_short = run.greeted and (stage is None or stage.duration_s < STUCK_AFTER_S)
     if run.stopped:
         yield code.finding(
-            f"The interpreter was stopped by a signal or a debugger {_where(case)}.{_aside(case)}",
+            f"The interpreter was stopped by a signal or a debugger {where(case)}.{_aside(case)}",
             "Find what stops or traces the process, then check again.",
             action="investigate",
         )
@@ -69,11 +69,11 @@ def hang(case: Case) -> Findings:
         step = f"Check again with --timeout {longer:g}."
         if timeout >= MAX_TIMEOUT_S:
             step = "Move the environment to a local disk, or check when the machine is less loaded."
-        summary = f"The check was slow, and still advancing {_where(case)} after {timeout:g} s."
+        summary = f"The check was slow, and still advancing {where(case)} after {timeout:g} s."
         yield code.finding(summary, step, confidence="likely", action="change_setting")
     else:
         step = "Look for a stalled network mount, or a lock, where it waits." * (phase == "import")
-        summary = f"The interpreter was stuck {_where(case)} when its {timeout:g} s ran out."
+        summary = f"The interpreter was stuck {where(case)} when its {timeout:g} s ran out."
         action = "reboot" if run.unkillable else None
         yield code.finding(summary + _aside(case), step, action=action)
 
@@ -84,7 +84,7 @@ def crash(case: Case) -> Findings:
         return
     run, code = case.run, CODES[_phase(case)][1]
     how = f"died of {run.signal}" if run.signal else f"exited with status {run.exit_status}"
-    summary = f"The interpreter {how} {_where(case)}.{_aside(case)}"
+    summary = f"The interpreter {how} {where(case)}.{_aside(case)}"
     if run.signal in ("SIGKILL", "SIGTERM"):
         step = (
             "Something ended it, often for lack of memory. Look at the limits and the system log."

@@ -14,7 +14,7 @@ RULES = Rules()
 PROGRAM_BUGS = {700: "an illegal memory access", 710: "a failed assertion in a kernel"}
 
 
-def _raised(case: Case) -> str:
+def raised(case: Case) -> str:
     """The error's number may be shared. Its text may hold anything, and so may its type."""
     number = f" (error {case.cuda_errors[0]})" if case.cuda_errors else ""
     first_line = case.error.message.partition("\n")[0][:300]
@@ -25,7 +25,7 @@ def _raised(case: Case) -> str:
 def import_failed(case: Case) -> Findings:
     commands, remedy = Commands(case.e), same_build(case)
     yield codes.IMPORT_FAILED.finding(
-        f"Importing PyTorch failed{_raised(case)}.",
+        f"Importing PyTorch failed{raised(case)}.",
         "Read the whole traceback.",
         commands.run(commands.python, "-c", "import torch"),
         alternative=remedy.command and f"If it shows damaged files, reinstall: {remedy.command}",
@@ -40,14 +40,14 @@ def driver_failed(case: Case) -> Findings:
         step = "Update macOS. In a virtual machine or sandbox, run on the Mac itself."
         yield codes.DRIVER_INIT_FAILED.finding(summary, step, confidence="unknown")
     else:
-        summary = f"The driver did not start{_raised(case)}."
+        summary = f"The driver did not start{raised(case)}."
         yield codes.DRIVER_INIT_FAILED.finding(summary, confidence="unknown")
 
 
 @RULES.add(logs=False)
 def compute_failed(case: Case) -> Findings:
     step = same_build(case).step if case.e.plan.device == "cpu" else None
-    summary = f"The computation failed in {case.call or case.stage}{_raised(case)}."
+    summary = f"The computation failed in {case.call or case.stage}{raised(case)}."
     yield codes.COMPUTE_FAILED.finding(summary, step, confidence="unknown")
 
 

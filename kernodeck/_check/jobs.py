@@ -1,0 +1,39 @@
+"""What each kind of worker is asked to do."""
+
+from dataclasses import replace
+
+from kernodeck._model.plan import IMPORT_STAGES, Plan
+from kernodeck._supervise import Job
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from kernodeck._model.evidence import Evidence, Unit
+
+
+def torch_job(plan: Plan, until: str | None = None, **options: object) -> Job:
+    stages = plan.stages[: plan.stages.index(until) + 1] if until else plan.stages
+    chosen = {"device": plan.device, "device_index": plan.device_index}
+    return Job(stages, {**chosen, **options}, autopsy=True)
+
+
+def main_job(plan: Plan) -> Job:
+    job = torch_job(plan)
+    stages, options = job.stages, job.options
+    if plan.all_devices:
+        later = stages[len(IMPORT_STAGES) :]
+        stages, options = (*IMPORT_STAGES, "isolate"), {**options, "lane_stages": later}
+    return Job((stages[0], "environment", *stages[1:]), options, ("environment",), autopsy=True)
+
+
+def unit_job(evidence: "Evidence", unit: "Unit", without_p2p: bool = False) -> Job:
+    options = {
+        "subject": unit.subject,
+        "device_count": evidence.torch.count,
+        "without_p2p": without_p2p,
+    }
+    return replace(torch_job(evidence.plan, None, **options), stages=(*IMPORT_STAGES, unit.probe))
+
+
+def side_job(*probes: str) -> Job:
+    """Probes that need no torch. `interpreter` says which machine they ran on."""
+    return Job(("interpreter", *probes), dispensable=probes)

@@ -1,0 +1,75 @@
+"""The optional checks: a fresh worker each, one after another, inside the check's one deadline."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kernodeck._check import experiments
+from kernodeck._check.jobs import unit_job
+from kernodeck._diagnose.case import Case
+from kernodeck._model.evidence import Evidence, Unit
+from kernodeck._model.facts import Check
+from kernodeck._model.loading import load
+from kernodeck._supervise import Supervisor
+
+EXTENSIONS = ("torchvision", "torchaudio", "triton", "xformers", "flash_attn", "bitsandbytes")
+MIN_TIME_S = 0.5
+MIN_RESERVE_S = 3.0
+PATIENCE_S = 30.0  # An all-reduce that takes longer is taken for hung.
+
+
+def run(supervisor: Supervisor, evidence: Evidence) -> list[Unit]:
+    """Each may take the time that the later ones will not need, so one hang starves none."""
+    assert evidence.run
+    planned, done = list(_planned(evidence)), []
+    reserve_s = max(MIN_RESERVE_S, 2 * sum(stage.duration_s for stage in evidence.run.stages))
+    for number, unit in enumerate(planned):
+        left_s, later = supervisor.remaining_s, len(planned) - number - 1
+        share_s = max(left_s - later * reserve_s, left_s / (later + 1))
+        if unit.run is None and left_s > MIN_TIME_S:
+            attempt = _distributed if unit.probe == "distributed" else _attempt
+            unit = attempt(supervisor, evidence, unit, share_s)
+            case = Case(replace(evidence, run=unit.run), unit)
+            unit = replace(
+                unit, experiments=tuple(experiments.run(supervisor, case, reserve_s * 2))
+            )
+        done.append(unit)
+    return done
+
+
+def _planned(evidence: Evidence) -> Iterator[Unit]:
+    for stage in evidence.plan.optional_stages:
+        if stage.startswith("import:"):
+            yield Unit("module", stage.removeprefix("import:"))
+        elif stage != "extensions":
+            yield Unit(stage)
+        elif names := [
+            n for n in EXTENSIONS if n.replace("_", "-") in evidence.environment.packages
+        ]:
+            yield from (Unit(stage, name) for name in names)
+        else:
+            yield Unit(stage, run=evidence.run, check=Check(skipped="no_extensions"))
+
+
+def _attempt(
+    supervisor: Supervisor,
+    evidence: Evidence,
+    unit: Unit,
+    limit_s: float,
+    without_p2p: bool = False,
+) -> Unit:
+    target = evidence.target
+    if without_p2p:
+        target = replace(target, env={**target.env, "NCCL_P2P_DISABLE": "1"})
+    worker = supervisor.start(target, unit_job(evidence, unit, without_p2p), limit_s)
+    supervisor.wait_until_gone(worker)  # On an exclusive GPU, the next one needs its place.
+    return replace(unit, run=worker.run, check=load(Check, worker.journal.facts.get("check")))
+
+
+def _distributed(supervisor: Supervisor, evidence: Evidence, unit: Unit, share_s: float) -> Unit:
+    limit_s = min(share_s / 2, PATIENCE_S)
+    first = _attempt(supervisor, evidence, unit, limit_s)
+    hung = first.run and first.run.ending == "timeout" and "all_reduce" not in first.check.values
+    if not (hung and first.check.values.get("backend") == "nccl"):
+        return first
+    second = _attempt(supervisor, evidence, unit, limit_s, without_p2p=True)
+    return replace(first, passes_without_p2p=second.check.values.get("all_reduce") is True)

@@ -1,0 +1,103 @@
+"""Runs checks with progress on the terminal, and delivers what they found."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from kernodeck._check import check
+from kernodeck._cli import live, output
+from kernodeck._cli.options import Output
+from kernodeck._cli.terminal import Terminal
+from kernodeck._model.plan import Plan, Target
+from kernodeck._render import json, text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from kernodeck._envs.discovery import Found
+    from kernodeck._model.batch import Batch
+    from kernodeck._model.report import Finding, Report
+
+
+def check_one(target: Target, plan: Plan, terminal: Terminal, cancel: threading.Event) -> "Report":
+    if terminal.wants_text:
+        terminal.write(text.header(target, terminal.style))
+    started_at = time.monotonic()
+    with live.display(terminal) as show:
+        return check(target, plan, cancel, lambda at: show(lambda: live.stage_line(at, started_at)))
+
+
+def check_all(
+    found: Sequence["Found"],
+    plan: Plan,
+    jobs: int | None,
+    terminal: Terminal,
+    cancel: threading.Event,
+) -> list["Report"]:
+    from kernodeck._check.many import check_many
+    from kernodeck._render.batch import in_progress
+
+    with live.display(terminal) as show:
+        return check_many(
+            [one.target for one in found],
+            plan,
+            jobs,
+            cancel,
+            lambda so_far: show(
+                lambda: in_progress(found, so_far, terminal.style, terminal.rows - 4)
+            ),
+        )
+
+
+def deliver_one(report: "Report", wanted: Output, terminal: Terminal) -> None:
+    from kernodeck._diagnose.verdict import overruled
+
+    if failure := save(lambda: report.to_dict(details=wanted.details), wanted):
+        report = overruled(report, failure)
+    if wanted.form == "text":
+        terminal.write(text.render(report, terminal.style))
+    elif wanted.form == "json":
+        terminal.write(json.render(report.to_dict(details=wanted.details)))
+    else:
+        from kernodeck._model.batch import Batch, Entry
+
+        terminal.write(_shareable(Batch((Entry("kernodeck", report),)), wanted.form, named=False))
+    terminal.exit(report.exit_code)
+
+
+def deliver_all(batch: "Batch", wanted: Output, terminal: Terminal) -> None:
+    from kernodeck._diagnose.verdict import overruled
+    from kernodeck._render.batch import render
+
+    if failure := save(lambda: batch.to_dict(details=wanted.details), wanted):
+        first, *rest = batch.entries
+        first = replace(first, report=overruled(first.report, failure), excused=False)
+        batch = replace(batch, entries=(first, *rest))
+    if wanted.form == "text":
+        terminal.write(render(batch, terminal.style))
+    elif wanted.form == "json":
+        terminal.write(json.render(batch.to_dict(details=wanted.details)))
+    else:
+        terminal.write(_shareable(batch, wanted.form, named=True))
+    terminal.exit(batch.exit_code)
+
+
+def save(data: Callable[[], object], wanted: Output) -> "Finding | None":
+    """Write --output, if it was asked for. Returns the finding if that fails."""
+    from kernodeck._diagnose import codes
+
+    try:
+        if wanted.path is not None:
+            output.write_new(wanted.path, json.render(data()).encode())
+    except OSError as error:
+        summary = f"The report could not be written to the --output file: {error.strerror}."
+        return codes.OUTPUT_FAILED.finding(summary)
+    return None
+
+
+def _shareable(batch: "Batch", form: str, named: bool) -> str:
+    from kernodeck._render import junit, markdown
+
+    if form == "junit":
+        return junit.render(batch)
+    return "\n".join(markdown.render(e.report, e.name if named else None) for e in batch.entries)

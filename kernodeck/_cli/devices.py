@@ -1,0 +1,42 @@
+"""`kernodeck devices`."""
+
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from kernodeck._cli import checking, options
+from kernodeck._cli.terminal import Terminal, interruptible
+from kernodeck._diagnose.inventory import inventory
+from kernodeck._model.plan import UsageError
+from kernodeck._render import devices, json
+
+
+@click.command("devices")
+@options.shared("python", "timeout", "env", "via", "as_json", "details", "path")
+@click.pass_obj
+def command(as_module: bool, /, **given: Any) -> None:
+    """List each GPU: torch's index, nvidia-smi's, its memory and who holds it.
+
+    \b
+    Example:
+      CUDA_VISIBLE_DEVICES=0 kernodeck devices
+    """
+    with options.usage_errors():
+        target, *others = options.targets_of(given, as_module)
+        if others:
+            raise UsageError("devices takes one --python")
+        plan, wanted = options.plan_of(given, inventory=True), options.output_of(given)
+    terminal = Terminal(wanted.form)
+    with interruptible() as cancel:
+        found = inventory(checking.check_one(target, plan, terminal, cancel))
+        if failure := checking.save(lambda: devices.as_data(found, wanted.details), wanted):
+            findings = (failure, *found.findings)
+            found = replace(
+                found, status="error", code=failure.code, exit_code=1, findings=findings
+            )
+        if terminal.wants_text:
+            terminal.write(devices.render(found, terminal.style))
+        else:
+            terminal.write(json.render(devices.as_data(found, wanted.details)))
+    terminal.exit(found.exit_code)

@@ -1,0 +1,1 @@
+"""Finds the Python environments and Jupyter kernels on this machine, by reading files only."""
