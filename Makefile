@@ -16,7 +16,7 @@ test: torch
 
 test-rigs: torch
 	$(BIN)/python -m fixtures.environments oldest numpy2 cpu
-	$(PYTEST) -m rig
+	$(PYTEST) -n 2 --dist loadfile -m rig
 
 # It installs nothing, so that it needs no network. GPU_PYTHON names the interpreter to check.
 test-gpu:

@@ -22,6 +22,7 @@ def check(
     timeout: float | None = None,
     host_check: bool = False,
     all_devices: bool = False,
+    quick: bool = False,
     checks: Sequence[str] = (),
     imports: Sequence[str] = (),
     env: Mapping[str, str] | None = None,
@@ -42,7 +43,14 @@ def check(
     target = Target(path, wrapper, dict(env or {}), None if cwd is None else os.fspath(cwd), origin)
     seconds = default_timeout(bool(checks or imports)) if timeout is None else timeout
     plan = Plan(
-        device, device_index, seconds, host_check, all_devices, _names(checks), _names(imports)
+        device,
+        device_index,
+        seconds,
+        host_check,
+        all_devices,
+        _names(checks),
+        _names(imports),
+        quick,
     )
     return _check.check(target, plan)
 

@@ -24,11 +24,7 @@ def describe_build(session: Session) -> None:
     xpu = optional(lambda: torch.xpu._is_compiled()) or getattr(torch.version, "xpu", None)
     backend = backend_of(cuda, hip, xpu, optional(lambda: torch.backends.mps.is_built()))
     session.facts("torch", version=str(torch.__version__), cuda=cuda, hip=hip, backend=backend)
-    wanted = session.job["device"]
-    if wanted != "cpu":
-        if backend == "cpu" or wanted not in ("gpu", backend):
-            raise Stop
-        session.backend = backend
+    session.choose_backend(backend)
 
 
 def start_driver(session: Session) -> None:

@@ -8,11 +8,12 @@ import sys
 
 HIGH_FD = 200  # Far from the numbers that a library gets after closing every descriptor.
 MAX_TEXT = 8192
+CONTINUED = b"\x1f"  # Ends each piece of a line that was cut to `max_line`.
 
 
 class Channel:
-    def __init__(self, marker: str) -> None:
-        self._marker = marker
+    def __init__(self, marker: str, max_line: int | None) -> None:
+        self._marker, self._max_line = marker, max_line
         self._pid = os.getpid()
         self.fd = _copy_high(1)
         self._identity = _identity(self.fd)
@@ -23,6 +24,11 @@ class Channel:
         """Speak, from now on, for a fork that checks one GPU."""
         self._pid, self._lane = os.getpid(), {"lane": lane}
 
+    def divert(self, fd: int) -> None:
+        """Speak, from now on, into a pipe that the forking process passes on."""
+        os.dup2(fd, self.fd, inheritable=False)
+        self._pid, self._identity = os.getpid(), _identity(self.fd)
+
     def is_ours(self) -> bool:
         return os.getpid() == self._pid
 
@@ -30,7 +36,12 @@ class Channel:
         if not self.is_ours():
             os._exit(0)  # A library forked and both sides returned. Only one may go on.
         text = json.dumps(_plain({**self._lane, **fields, "event": event}))
-        data = f"\n{self._marker}{text}\n".encode("ascii")
+        line = (self._marker + text).encode("ascii")
+        size = self._max_line or len(line)
+        pieces = (line[start : start + size] for start in range(0, len(line), size))
+        self.write(b"\n" + (CONTINUED + b"\n").join(pieces) + b"\n")
+
+    def write(self, data: bytes) -> None:
         # If a library has closed the channel, the parent finds the marker on stderr too.
         fd = self.fd if _identity(self.fd) == self._identity else 2
         while data:

@@ -17,6 +17,10 @@ def read(*parts: str) -> str | None:
             data = file.read(MAX_BYTES)
     except OSError:
         return None
+    return decoded(data)
+
+
+def decoded(data: bytes) -> str:
     wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")
     return data.decode("utf-16" if wide else "utf-8", "replace").lstrip("\ufeff").strip()
 

@@ -56,6 +56,10 @@ def isolate(session: Session) -> None:
 
 def _count(session: Session) -> int:
     """Unlike init(), this does not fail when one GPU cannot be queried."""
+    if session.job["quick"]:
+        from probe_worker import quick
+
+        return min(optional(lambda: quick.count(session)) or 0, MAX_GPUS)
     torch, kind = session.torch, device_type(session.backend)
     session.calling(f"torch.{kind}.device_count")
     ask = getattr(getattr(torch, "_C", None), f"_{kind}_getDeviceCount", None)

@@ -14,13 +14,14 @@ LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 INTEGRATED, COMPUTE_MODE, MAJOR, MINOR = 18, 20, 75, 76  # CU_DEVICE_ATTRIBUTE_*
 
 
-def describe(session: Session) -> None:
+def describe(session: Session) -> list[dict[str, object]] | None:
+    """Returns the GPUs too, if the driver starts."""
     session.calling("dlopen")
     try:
         cuda = ctypes.CDLL(LIBRARY)
     except OSError as error:
         session.facts("libcuda", loaded=False, load_error=str(error))
-        return
+        return None
     paths = [p for p in files.mapped_libraries() if os.path.basename(p).startswith("libcuda.so")]
     session.facts("libcuda", loaded=True, path=paths[0] if paths else None)
     number = c_int()
@@ -30,10 +31,12 @@ def describe(session: Session) -> None:
     session.calling("cuInit")
     result = cuda.cuInit(0)
     session.facts("libcuda", init=result)
-    session.calling("cuDeviceGetCount")
-    if result == 0 and cuda.cuDeviceGetCount(byref(number)) == 0:
-        session.calling("cuDeviceGetName")
-        session.facts("libcuda", gpus=[_describe(cuda, index) for index in range(number.value)])
+    if result or cuda.cuDeviceGetCount(byref(number)):
+        return None
+    session.calling("cuDeviceGetName")
+    gpus = [_describe(cuda, index) for index in range(number.value)]
+    session.facts("libcuda", gpus=gpus)
+    return gpus
 
 
 def _describe(cuda: ctypes.CDLL, index: int) -> dict[str, object]:

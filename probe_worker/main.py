@@ -32,6 +32,7 @@ PROBES = {
     "gradient": "compute.differentiate",
     "synchronize": "compute.synchronize",
     "isolate": "lanes.isolate",
+    "survey": "beside.survey",
     "host": "host.describe",
     "kernel": "kernel.describe",
     "libcuda": "libcuda.describe",
@@ -48,12 +49,15 @@ PROBES = {
     "module": "extensions.module",
     "distributed": "distributed.probe",
 }
+QUICK_PROBES = {
+    name: "quick." + name for name in ("build", "driver", "devices", "allocate", "synchronize")
+}
 
 
 def run(marker: str, job_line: bytes, path: SearchPath) -> None:
     gc.disable()  # The process is short-lived, and collections slow `import torch` by a fifth.
     job = json.loads(job_line)
-    channel = Channel(marker)
+    channel = Channel(marker, job.get("max_line"))
     limit_s = job["limit_s"]
     if job["sent_at"] is not None:
         limit_s -= max(0.0, time.time() - job["sent_at"])
@@ -69,8 +73,8 @@ def run_to_the_end(session: Session, stages: list[str]) -> NoReturn:
     for stage in stages:
         if stage == "import":  # From here on, the user's folders come first again.
             for later in stages + session.job.get("lane_stages", []):
-                _load(PROBES[later])
-        passed = _run_stage(session, stage, _load(PROBES[stage]))
+                load(later)
+        passed = _run_stage(session, stage, load(stage, session.job.get("quick")))
         if not passed and stage not in session.job["dispensable"]:
             break
     for stream in (sys.stdout, sys.stderr):
@@ -79,13 +83,13 @@ def run_to_the_end(session: Session, stages: list[str]) -> NoReturn:
     os._exit(0)  # torch can abort while Python shuts down, after a good backward().
 
 
-def _load(name: str) -> Callable[[Session], None]:
-    module, function = name.split(".")
-    probe: Callable[[Session], None] = getattr(import_module("probe_worker." + module), function)
+def load(stage: str, quick: bool | None = False) -> Callable[[Session], object]:
+    module, function = ((quick and QUICK_PROBES.get(stage)) or PROBES[stage]).split(".")
+    probe: Callable[[Session], object] = getattr(import_module("probe_worker." + module), function)
     return probe
 
 
-def _run_stage(session: Session, stage: str, probe: Callable[[Session], None]) -> bool:
+def _run_stage(session: Session, stage: str, probe: Callable[[Session], object]) -> bool:
     session.channel.send("begin", stage=stage)
     error: dict[str, object] | None = None
     try:

@@ -32,6 +32,14 @@ class Session:
     def facts(self, section: str, **data: object) -> None:
         self.channel.send("facts", section=section, data=data)
 
+    def choose_backend(self, built_for: str) -> None:
+        """Stop if the build cannot serve the device that was asked for."""
+        wanted = self.job["device"]
+        if wanted != "cpu":
+            if built_for == "cpu" or wanted not in ("gpu", built_for):
+                raise Stop
+            self.backend = built_for
+
     def measured(self, **values: object) -> None:
         """Report what an optional check saw."""
         self._values.update(values)

@@ -49,7 +49,8 @@ def test_they_pass_on_the_cpu():
 
 
 def test_the_convolution_is_right_on_the_cpu():
-    code = "import torch; from probe_worker.numerics import *; print(*convolution_errors(torch, 'cpu').values())"
+    code = "import torch; from probe_worker.numerics import *\n"
+    code += "print(*convolution_errors(torch, 'cpu').values())"
     errors = subprocess.check_output([TORCH_PYTHON, "-c", code], cwd=ROOT, timeout=120).split()
     assert [0 < float(error) < 1e-5 for error in errors] == [True] * 3
 

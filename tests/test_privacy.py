@@ -11,7 +11,7 @@ from fixtures import simgpu
 from tests.support import TORCH_PYTHON, fake, run, script, simulator
 
 CANARY = "Canary7f3a"
-SHAREABLE = ("json", "markdown", "junit")
+SHAREABLE = ("json", "markdown", "junit", "prometheus")
 FAULTS = {
     "exception": {"import_": f"raise type('{CANARY}', (Exception,), {{}})('{CANARY} /home/x')"},
     "module": {"import_": f"import {CANARY}"},

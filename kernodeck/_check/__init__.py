@@ -1,6 +1,7 @@
 """The one path that every command takes: Target and Plan, to Evidence, to a Report."""
 
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -22,12 +23,19 @@ def check(
     cancel: threading.Event | None = None,
     progress: Progress | None = None,
     surveys: Surveys | None = None,
+    on_start: Callable[[int], None] | None = None,
+    started_at: float | None = None,
 ) -> "Report":
-    """Always a report, within the plan's timeout and two seconds, whatever the target does."""
+    """Always a report, within the plan's timeout and two seconds, whatever the target does.
+
+    The timeout counts from `started_at`, on the monotonic clock, if the caller has waited already.
+    """
+    waited_s = time.monotonic() - started_at if started_at else 0
     if cancel and cancel.is_set():
         target = replace(target, refusal=("interrupted",))
     try:
-        with Supervisor(plan.timeout, cancel) as supervisor:
+        with Supervisor(plan.timeout - waited_s, cancel) as supervisor:
+            supervisor.on_start = on_start
             gathering = Gathering(supervisor, target, plan)
             if progress:
                 supervisor.on_tick = lambda: progress(supervisor.current_stage())

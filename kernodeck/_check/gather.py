@@ -2,13 +2,16 @@
 
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from kernodeck._check.jobs import main_job, side_job, torch_job
 from kernodeck._model.loading import load
 from kernodeck._model.plan import Plan, Target
+from kernodeck._model.run import Run
 from kernodeck._supervise import Supervisor, Worker
+from kernodeck._supervise.journal import Journal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,12 +40,13 @@ class Gathering:
         from kernodeck._diagnose.parts import gpu_cases
 
         supervisor, main = self._supervisor, self.main
-        supervisor.wait_until(lambda: main.run is not None or self._reached("import"))
+        supervisor.wait_until(lambda: main.run is not None or self._has_torch())
         if self._reached("package"):
             self._watch_with_the_survey({} if surveys is None else surveys)
         supervisor.wait(main)
         failures = [case for case in gpu_cases(self.evidence()) if case.stage]
         if failures and failures[0].stage != "interpreter":
+            self._start_survey()
             self._ask_kernel_and_nvml()
         patient = failures or self._plan.inventory
         supervisor.wait(*self._sides.values(), limit_s=SIDE_LIMIT_S if patient else PASSED_GRACE_S)
@@ -59,23 +63,28 @@ class Gathering:
     def _reached(self, *names: str) -> bool:
         return any(stage.name in names for stage in self.main.journal.stages)
 
+    def _has_torch(self) -> bool:
+        return self._reached("import", "build")
+
     def _watch_with_the_survey(self, surveys: Surveys) -> None:
         supervisor, main, target = self._supervisor, self.main, self._target
         machine = (target.via, tuple(target.env.items()))
-        if not self._reached("import") and machine in surveys:
+        if not self._has_torch() and machine in surveys:
             self._sides = dict(surveys[machine])
-        self._start("host", *["libcuda"] * self._wants_gpu, limit_s=float("inf"))
+        if not self._plan.quick:  # A quick check needs it only after a failure.
+            self._start_survey()
         if self._plan.host_check:
             self._start("smi")
         supervisor.wait_until(lambda: main.run is not None or self._needs_nvml())
-        if main.run is None or self._plan.inventory or not self._reached("import"):
+        if main.run is None or self._plan.inventory or not self._has_torch():
             self._ask_kernel_and_nvml()
         supervisor.wait(main)
         for mask in main.journal.facts.get("isolation", {}).get("masks", ()):
             masked = replace(target, env={**target.env, **mask})
             self._per_gpu.append(supervisor.start(masked, torch_job(self._plan)))
         supervisor.wait(*self._per_gpu)
-        if not self._reached("import"):
+        if not self._has_torch():
+            self._start_survey()
             supervisor.wait(*self._sides.values(), limit_s=SIDE_LIMIT_S)
             supervisor.end(*self._sides.values())
             surveys[machine] = self._sides
@@ -85,7 +94,13 @@ class Gathering:
         variables = self.main.journal.facts.get("python", {}).get("variables", {})
         by_index = str(variables.get("CUDA_VISIBLE_DEVICES", ""))[:1].isdigit()
         late = self._reached("driver", "isolate") and self._supervisor.remaining_s < SIDE_LIMIT_S
+        by_index = by_index and not self._plan.quick
         return by_index or late or self._plan.inventory or "placement" in self._plan.checks
+
+    def _start_survey(self) -> None:
+        # A quick check has asked the driver itself. Asking a hung one again would add a worker to it.
+        asked = self._plan.quick and "libcuda" in self.main.journal.facts
+        self._start("host", *["libcuda"] * (self._wants_gpu and not asked), limit_s=float("inf"))
 
     def _ask_kernel_and_nvml(self) -> None:
         if self._wants_gpu:
@@ -136,29 +151,31 @@ class Gathering:
             plan=self._plan,
             shell=current_shell(),
             run=self.main.run,
-            lanes=self._lanes(),
+            lanes=lanes_of(self.main.journal, self.main.lanes, self._per_gpu),
             **self._later,
-        )
-
-    def _lanes(self) -> tuple["Lane", ...]:
-        from kernodeck._model.evidence import Lane
-        from kernodeck._model.run import Run
-
-        main = self.main
-        found = {n: (main.journal.lanes[n].facts, run) for n, run in main.lanes.items()}
-        found |= {n: (w.journal.facts, w.run) for n, w in enumerate(self._per_gpu) if w.run}
-        # A fork that never spoke must still count against the verdict.
-        count = max(len(found), main.journal.facts.get("isolation", {}).get("count", 0))
-        silent: tuple[dict[str, Any], Run] = ({}, Run("died", greeted=True))
-        parts = (found.get(index, silent) for index in range(count))
-        return tuple(
-            replace(load(Lane, facts), index=n, run=run) for n, (facts, run) in enumerate(parts)
         )
 
     def _startup_variables(self) -> dict[str, str | None]:
         """What a worker would have told of, had it started."""
         given = {**({} if self._target.via else os.environ), **self._target.env}
         return {name: given.get(name) for name in STARTUP_VARIABLES}
+
+
+def lanes_of(
+    journal: Journal, runs: dict[int, Run], workers: Sequence[Worker] = ()
+) -> tuple["Lane", ...]:
+    """Each GPU's own check: in a fork, or else in one of these workers."""
+    from kernodeck._model.evidence import Lane
+
+    found = {number: (journal.lanes[number].facts, run) for number, run in runs.items()}
+    found |= {number: (w.journal.facts, w.run) for number, w in enumerate(workers) if w.run}
+    # A fork that never spoke must still count against the verdict.
+    count = max(len(found), journal.facts.get("isolation", {}).get("count", 0))
+    silent: tuple[dict[str, Any], Run] = ({}, Run("died", greeted=True))
+    parts = (found.get(index, silent) for index in range(count))
+    return tuple(
+        replace(load(Lane, facts), index=n, run=run) for n, (facts, run) in enumerate(parts)
+    )
 
 
 def _state(worker: Worker, probe: str) -> str | None:

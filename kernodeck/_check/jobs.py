@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def torch_job(plan: Plan, until: str | None = None, **options: object) -> Job:
     stages = plan.stages[: plan.stages.index(until) + 1] if until else plan.stages
-    chosen = {"device": plan.device, "device_index": plan.device_index}
+    chosen = {"device": plan.device, "device_index": plan.device_index, "quick": plan.quick}
     return Job(stages, {**chosen, **options}, autopsy=True)
 
 
@@ -20,9 +20,16 @@ def main_job(plan: Plan) -> Job:
     job = torch_job(plan)
     stages, options = job.stages, job.options
     if plan.all_devices:
-        later = stages[len(IMPORT_STAGES) :]
-        stages, options = (*IMPORT_STAGES, "isolate"), {**options, "lane_stages": later}
+        common = tuple(stage for stage in stages if stage in IMPORT_STAGES)
+        stages, options = (*common, "isolate"), {**options, "lane_stages": stages[len(common) :]}
     return Job((stages[0], "environment", *stages[1:]), options, ("environment",), autopsy=True)
+
+
+def lone_job(plan: Plan, max_line: int | None) -> Job:
+    """For a node that is reached only once: the survey comes first, in the same worker."""
+    job = main_job(plan)
+    options = {**job.options, "host_check": plan.host_check, "max_line": max_line}
+    return Job((job.stages[0], "survey", *job.stages[1:]), options, (*job.dispensable, "survey"))
 
 
 def unit_job(evidence: "Evidence", unit: "Unit", without_p2p: bool = False) -> Job:

@@ -6,7 +6,7 @@ import click
 
 import kernodeck
 
-COMMANDS = ("check", "explain", "envs", "devices")
+COMMANDS = ("check", "explain", "envs", "devices", "health", "serve", "fleet")
 DEFAULT = "check"
 
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from kernodeck._check import check
-from kernodeck._cli import live, output
+from kernodeck._cli import live
 from kernodeck._cli.options import Output
 from kernodeck._cli.terminal import Terminal
 from kernodeck._model.plan import Plan, Target
-from kernodeck._render import json, text
+from kernodeck._render import files, json, text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -65,7 +65,12 @@ def deliver_one(report: "Report", wanted: Output, terminal: Terminal) -> None:
     terminal.exit(report.exit_code)
 
 
-def deliver_all(batch: "Batch", wanted: Output, terminal: Terminal) -> None:
+def deliver_all(
+    batch: "Batch",
+    wanted: Output,
+    terminal: Terminal,
+    as_text: Callable[["Batch", text.Style], str] | None = None,
+) -> None:
     from kernodeck._diagnose.verdict import overruled
     from kernodeck._render.batch import render
 
@@ -74,7 +79,7 @@ def deliver_all(batch: "Batch", wanted: Output, terminal: Terminal) -> None:
         first = replace(first, report=overruled(first.report, failure), excused=False)
         batch = replace(batch, entries=(first, *rest))
     if wanted.form == "text":
-        terminal.write(render(batch, terminal.style))
+        terminal.write((as_text or render)(batch, terminal.style))
     elif wanted.form == "json":
         terminal.write(json.render(batch.to_dict(details=wanted.details)))
     else:
@@ -88,7 +93,7 @@ def save(data: Callable[[], object], wanted: Output) -> "Finding | None":
 
     try:
         if wanted.path is not None:
-            output.write_new(wanted.path, json.render(data()).encode())
+            files.write_new(wanted.path, json.render(data()).encode())
     except OSError as error:
         summary = f"The report could not be written to the --output file: {error.strerror}."
         return codes.OUTPUT_FAILED.finding(summary)
@@ -98,6 +103,16 @@ def save(data: Callable[[], object], wanted: Output) -> "Finding | None":
 def _shareable(batch: "Batch", form: str, named: bool) -> str:
     from kernodeck._render import junit, markdown
 
+    if form == "prometheus":
+        from kernodeck._diagnose.health import health_of
+        from kernodeck._render import prometheus
+
+        healths = (
+            (health_of(e.report, strict=False), e.name if named else None) for e in batch.entries
+        )
+        return prometheus.render(
+            [prometheus.Sample(h, time.time(), name=name) for h, name in healths]
+        )
     if form == "junit":
         return junit.render(batch)
     return "\n".join(markdown.render(e.report, e.name if named else None) for e in batch.entries)

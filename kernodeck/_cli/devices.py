@@ -8,7 +8,6 @@ import click
 from kernodeck._cli import checking, options
 from kernodeck._cli.terminal import Terminal, interruptible
 from kernodeck._diagnose.inventory import inventory
-from kernodeck._model.plan import UsageError
 from kernodeck._render import devices, json
 
 
@@ -23,9 +22,7 @@ def command(as_module: bool, /, **given: Any) -> None:
       CUDA_VISIBLE_DEVICES=0 kernodeck devices
     """
     with options.usage_errors():
-        target, *others = options.targets_of(given, as_module)
-        if others:
-            raise UsageError("devices takes one --python")
+        target = options.one_target_of(given, as_module)
         plan, wanted = options.plan_of(given, inventory=True), options.output_of(given)
     terminal = Terminal(wanted.form)
     with interruptible() as cancel:

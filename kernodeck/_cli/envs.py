@@ -34,7 +34,7 @@ def command(folders: tuple[str, ...], list_only: bool, only: bool, **given: Any)
     with options.usage_errors():
         plan, variables = options.plan_of(given), options.variables_of(given)
         named = [Target(python).python for python in given["python"]]
-        if list_only and given["form"] in ("markdown", "junit"):
+        if list_only and given["form"] not in (None, "text", "json"):
             raise UsageError("--list prints text or JSON")
         wanted = options.output_of(given)
     terminal, discovery = Terminal(wanted.form), Discovery()

@@ -8,11 +8,26 @@ from typing import Any, TypeVar
 import click
 
 from kernodeck._check.targets import default_python, split_wrapper
-from kernodeck._cli import output
 from kernodeck._model.plan import CHECKS, DEVICES, Plan, Target, UsageError, default_timeout
+from kernodeck._render import files
 
 F = TypeVar("F", bound=Callable[..., Any])
-FORMATS = ("text", "json", "markdown", "junit")
+FORMATS = ("text", "json", "markdown", "junit", "prometheus")
+# What `health` and `serve` take of the options of a check.
+PROBING = (
+    "python",
+    "device",
+    "device_index",
+    "all_devices",
+    "quick",
+    "checks",
+    "deep",
+    "imports",
+    "timeout",
+    "host_check",
+    "env",
+    "via",
+)
 
 # fmt: off
 OPTIONS = {
@@ -24,6 +39,8 @@ OPTIONS = {
         help="Which GPU, as torch numbers them. Default: 0."),
     "all_devices": click.option("--all-devices", is_flag=True,
         help="Verify each GPU, apart from the others."),
+    "quick": click.option("--quick", is_flag=True,
+        help="Import no torch: ask the driver for a context and a memory round trip."),
     "checks": click.option("--with", "checks", multiple=True, metavar="A,B",
         help=f"Optional checks: {', '.join(CHECKS)}."),
     "deep": click.option("--deep", is_flag=True, help="All the optional checks."),
@@ -46,6 +63,8 @@ OPTIONS = {
     "path": click.option("--output", "path", metavar="FILE",
         help="Also write the JSON to a new file."),
 }
+STRICT = click.option("--strict", is_flag=True,
+    help="Count a GPU that is full or held exclusively as unhealthy.")
 # fmt: on
 
 
@@ -80,7 +99,7 @@ def output_of(options: dict[str, Any]) -> Output:
     if options["as_json"] and form not in (None, "json"):
         raise UsageError(f"--json cannot go with --format {form}")
     if path is not None:
-        output.refuse_unusable(path)
+        files.refuse_unusable(path)
     return Output("json" if options["as_json"] else form or "text", options["details"], path)
 
 
@@ -98,6 +117,7 @@ def plan_of(options: dict[str, Any], inventory: bool = False) -> Plan:
         all_devices=options.get("all_devices", False),
         checks=checks,
         imports=imports,
+        quick=options.get("quick", False),
         inventory=inventory,
     )
 
@@ -115,3 +135,10 @@ def targets_of(options: dict[str, Any], as_module: bool) -> list[Target]:
         return [Target(python, wrapper, variables) for python in options["python"]]
     python, origin = default_python(bool(wrapper), as_module)
     return [Target(python, wrapper, variables, origin=origin)]
+
+
+def one_target_of(options: dict[str, Any], as_module: bool) -> Target:
+    target, *others = targets_of(options, as_module)
+    if others:
+        raise UsageError("this command takes one --python")
+    return target

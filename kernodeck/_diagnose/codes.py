@@ -71,6 +71,9 @@ OK = Code("ok", 0, "computation", "none",
 CPU_OK = Code("cpu_ok", 0, "computation", "none",
     "The computation was verified on the CPU. That says nothing about any GPU.",
     "Leave out --device cpu to check a GPU.")
+QUICK_OK = Code("quick_ok", 0, "driver", "none",
+    "A quick check found no fault. PyTorch was not imported and nothing was computed.",
+    "Leave out --quick to verify a computation.")
 NUMPY_ABI = Code("numpy_abi", 0, "import", "reinstall_package",
     "PyTorch was built against NumPy 1 and NumPy 2 is installed, so .numpy() and from_numpy() "
     "fail.",

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from kernodeck._diagnose import tables
 from kernodeck._model.evidence import Evidence, Unit
 
 Kind = Literal["error", "timeout", "crash", "wrong_result"]
@@ -52,14 +53,53 @@ def first_failure(evidence: Evidence, unit: Unit | None = None) -> Stop | None:
             return Stop(name, "crash" if crashed and not run.launch_problem else "error")
         if stage.error:
             return Stop(name, "error")
+        if evidence.plan.quick and _cannot_work(evidence, name):
+            return Stop(name, "error")
         if wrong_measurement(unit) if unit else wrong_value(evidence, name):
             return Stop(name, "wrong_result")
     return None
 
 
+def asks_driver_itself(evidence: Evidence) -> bool:
+    """Whether a quick check has a way to the GPU without torch."""
+    return evidence.torch.backend == "cuda" and evidence.plan.device != "cpu"
+
+
+def architectures(evidence: Evidence) -> tuple[str, ...]:
+    """The build's own list or, if it was not imported, the tables' for a published wheel."""
+    torch = evidence.torch
+    published = torch.cuda and tables.release(torch.version) and "+cu" in str(torch.version)
+    if torch.archs or torch.imported or not published:
+        return torch.archs
+    machine = (evidence.python.machine or "x86_64").replace("AMD64", "x86_64")
+    return tables.architectures(str(torch.version), str(torch.cuda), machine)
+
+
+def _cannot_work(evidence: Evidence, stage: str) -> bool:
+    """What torch would have refused, had a quick check imported it."""
+    torch, driver, index = evidence.torch, evidence.libcuda.cuda, evidence.plan.device_index
+    if not asks_driver_itself(evidence):
+        return False
+    if stage == "driver":
+        return bool(driver) and tables.numbers(driver)[:1] < tables.numbers(torch.cuda)[:1]
+    capability = torch.gpus[index].capability if index < len(torch.gpus) else None
+    if (
+        stage != "devices"
+        or not capability
+        or tables.numbers(capability) in tables.JETSON_CAPABILITIES
+    ):
+        return False
+    archs = architectures(evidence)
+    return bool(archs) and not tables.has_kernels(archs, capability)
+
+
 def wrong_value(evidence: Evidence, stage: str) -> tuple[str, object, object] | None:
     """The name of the stage's first wrong value, what it was, and what it should be."""
     expected = EXPECTED.get(stage, {})
+    if evidence.plan.quick:
+        expected = (
+            {"wrong_bytes": 0} if stage == "allocate" and asks_driver_itself(evidence) else {}
+        )
     if stage == "matmul":
         expected = {"device": expected_device(evidence), **expected}
     for name, wanted in expected.items():

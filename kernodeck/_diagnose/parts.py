@@ -30,7 +30,7 @@ def _from_the_driver(evidence: Evidence, lane: Lane) -> Gpu:
 def _of_lane(evidence: Evidence, lane: Lane, gpus: tuple[Gpu, ...]) -> Evidence:
     assert evidence.run
     common = tuple(stage for stage in evidence.run.stages if lane.run.stage(stage.name) is None)
-    seen = any(other.torch.available for other in evidence.lanes)
+    seen = any(other.run.passed("driver") for other in evidence.lanes)
     device = lane.compute.device
     return replace(
         evidence,
@@ -39,10 +39,11 @@ def _of_lane(evidence: Evidence, lane: Lane, gpus: tuple[Gpu, ...]) -> Evidence:
         torch=replace(
             evidence.torch,
             archs=lane.torch.archs,
-            available=True if seen else lane.torch.available,
+            available=True if seen and not evidence.plan.quick else lane.torch.available,
             count=len(gpus) if seen else lane.torch.count,
             gpus=gpus if seen or len(gpus) > 1 else (),
         ),
+        libcuda=evidence.libcuda if evidence.libcuda.loaded else replace(lane.libcuda, gpus=()),
         compute=replace(lane.compute, device=device and device.replace(":0", f":{lane.index}")),
     )
 

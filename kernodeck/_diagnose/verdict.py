@@ -8,8 +8,9 @@ from kernodeck._diagnose import codes
 from kernodeck._diagnose.case import Case
 from kernodeck._diagnose.findings import judge
 from kernodeck._diagnose.measurements import optional_stages
-from kernodeck._diagnose.outcome import wrong_value
+from kernodeck._diagnose.outcome import asks_driver_itself, wrong_value
 from kernodeck._diagnose.parts import gpu_cases, unit_cases
+from kernodeck._diagnose.rules.base import GPU_STAGES
 from kernodeck._model import report
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.plan import COMPUTE_STAGES, STAGES
@@ -47,8 +48,7 @@ def _report(evidence: Evidence, gpus: list[Judged], units: list[Judged]) -> Repo
     case = next((case for case, _ in gpus if case.stage), gpus[0][0])
     first = next((case for case, _ in gpus + units if case.stage), None)
     e, findings = case.e, _merged(gpus, units)
-    passed = codes.CPU_OK if e.plan.device == "cpu" else codes.OK
-    code = codes.CATALOGUE[findings[0].code] if first else passed
+    code = codes.CATALOGUE[findings[0].code] if first else _passing(e)
     torch, on_cpu = e.torch, e.plan.device == "cpu"
     has_no_backend = torch.imported and torch.backend == "cpu" and not on_cpu
     return Report(
@@ -81,6 +81,11 @@ def _report(evidence: Evidence, gpus: list[Judged], units: list[Judged]) -> Repo
         findings=findings,
         _evidence=evidence,
     )
+
+
+def _passing(evidence: Evidence) -> codes.Code:
+    plan = evidence.plan
+    return codes.QUICK_OK if plan.quick else codes.CPU_OK if plan.device == "cpu" else codes.OK
 
 
 def _stage_of(case: Case) -> str:
@@ -117,7 +122,8 @@ def _verified(case: Case, stage: str) -> bool:
 def _stages(case: Case) -> tuple[report.Stage, ...]:
     stages, reached = [], True
     for name in STAGES:
-        ran = case.run.stage(name) if reached else None
+        unchecked = case.e.plan.quick and name in GPU_STAGES and not asks_driver_itself(case.e)
+        ran = case.run.stage(name) if reached and not unchecked else None
         failed = name == case.stage
         stages.append(
             report.Stage(
@@ -147,7 +153,7 @@ def _devices(gpus: list[Judged]) -> tuple[report.Device, ...]:
                 memory_total_mib=gpu.total_mib,
                 memory_free_mib=case.e.compute.free_mib if case else None,
                 status="skipped" if not case else "failed" if case.stage else "ok",
-                code=None if not case else findings[0].code if case.stage else codes.OK.name,
+                code=None if not case else findings[0].code if case.stage else _passing(e).name,
             )
         )
     return tuple(devices)

@@ -8,7 +8,7 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from kernodeck._diagnose import signs, tables
+from kernodeck._diagnose import signs
 from kernodeck._explain import log_gpus
 from kernodeck._explain.log_gpus import IS, first
 from kernodeck._model.evidence import Evidence
@@ -110,16 +110,13 @@ def _torch(log: str, text: signs.Text, python: dict[str, Any]) -> dict[str, Any]
     listed = re.findall(
         r"(?:sm|compute)_\d+[af]?(?=sm_|compute_|$)", text.value(signs.ARCH_LIST) or ""
     )
-    known = version and cuda and tables.release(version)
-    machine = python["machine"] or "x86_64"
     return {
         "version": version,
         "cuda": cuda,
         "hip": hip,
         "backend": next((name for name, seen in backends.items() if seen), None),
         "available": available and available in ("True", "Yes"),
-        "archs": listed
-        or (tables.architectures(str(version), str(cuda), machine) if known else ()),
+        "archs": listed,
         "shadows": [
             {"module": name, "path": path, "stdlib": True}
             for name, path in _own_modules(log)

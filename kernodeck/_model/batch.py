@@ -1,6 +1,6 @@
 """Several reports from one command."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from kernodeck._model.report import SCHEMA_VERSION, Report, to_data
@@ -22,6 +22,7 @@ class Entry:
 @dataclass(frozen=True)
 class Batch:
     entries: tuple[Entry, ...]
+    summary: dict[str, Any] = field(default_factory=dict)  # Further keys for the JSON.
 
     @property
     def decisive(self) -> Report | None:
@@ -38,6 +39,7 @@ class Batch:
             "schema_version": SCHEMA_VERSION,
             "status": self.decisive.status if self.decisive else "ok",
             "exit_code": self.exit_code,
+            **self.summary,
             "reports": [
                 {
                     "name": to_data(entry.name),

@@ -28,6 +28,7 @@ class Lane:
 
     index: int = 0
     run: Run = field(default_factory=Run)
+    libcuda: facts.Libcuda = field(default_factory=facts.Libcuda)
     torch: facts.Torch = field(default_factory=facts.Torch)
     compute: facts.Compute = field(default_factory=facts.Compute)
 

@@ -113,6 +113,7 @@ class Compute:
     loss: float | None = None
     grad_a: Matrix | None = None
     grad_b: Matrix | None = None
+    wrong_bytes: int | None = None  # In the round trip of a quick check.
     free_mib: int | None = None
 
 

@@ -77,6 +77,7 @@ class Plan:
     all_devices: bool = False
     checks: tuple[str, ...] = ()
     imports: tuple[str, ...] = ()
+    quick: bool = False
     inventory: bool = False  # List the GPUs, and compute on none.
 
     def __post_init__(self) -> None:
@@ -88,6 +89,8 @@ class Plan:
             raise UsageError("a device index chooses a GPU, so it cannot go with the device cpu")
         if self.all_devices and (self.device == "cpu" or self.device_index):
             raise UsageError("checking all devices cannot go with the device cpu or with an index")
+        if self.quick and (self.checks or self.imports):
+            raise UsageError("a quick check imports nothing, so it cannot go with optional checks")
         if unknown := [name for name in self.checks if name not in CHECKS]:
             raise UsageError(f"there is no check {unknown[0]!r}. Choose from {', '.join(CHECKS)}")
         for name in self.imports:
@@ -104,6 +107,7 @@ class Plan:
         """The stages that run. On the CPU the driver is not asked."""
         left_out: tuple[str, ...] = DRIVER_STAGES if self.device == "cpu" else ()
         left_out += COMPUTE_STAGES if self.inventory else ()
+        left_out += ("import", "matmul", "gradient") if self.quick else ()
         return tuple(stage for stage in STAGES if stage not in left_out)
 
     @property

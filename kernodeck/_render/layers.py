@@ -32,13 +32,13 @@ def rows(report: Report) -> list[Row]:
         parts = [] if status == "skipped" else [_facts(report, label)]
         if status == "failed":
             parts.append(_ending(report, bool(parts[0])))
-        elif status == "skipped" and not set(stages) & set(plan.stages):
+        elif status == "skipped" and (report.ok or not set(stages) & set(plan.stages)):
             parts = ["not asked"]
         found.append(Row(status, label, "; ".join(filter(None, parts))))
     if plan.all_devices and len(report.devices) > 1:
         found[-3:] = [
             Row("ok", "Driver", _facts(report, "Driver"))
-            if report.pytorch.gpu_available
+            if any(device.status == "ok" for device in report.devices)
             else found[-3],
             *(
                 Row(d.status, f"GPU {d.index}", f"{_device(d)}: {_outcome(d)}")
@@ -52,7 +52,8 @@ def rows(report: Report) -> list[Row]:
 
 
 def _outcome(device: Device) -> str:
-    return "verified, loss 196" if device.status == "ok" else device.code or "not checked"
+    words = {"ok": "verified, loss 196", "quick_ok": "memory verified", None: "not checked"}
+    return words.get(device.code) or str(device.code)
 
 
 def _device(device: Device) -> str:
@@ -74,6 +75,8 @@ def _measured(values: Mapping[str, object]) -> str:
 
 
 def headline(report: Report) -> str:
+    if report.code == "quick_ok":
+        return "No fault found. Nothing was computed, so the GPU is not verified."
     if report.ok:
         on_gpu = report.execution.device != "cpu"
         return (
@@ -126,6 +129,8 @@ def _facts(report: Report, label: str) -> str:
         count = f"{torch.visible_device_count} visible" if report.devices else ""
         chosen = next((d for d in report.devices if d.status != "skipped"), None)
         return f"{count}; GPU {chosen.index} is {_device(chosen)}" if chosen else count
+    if report.code == "quick_ok":
+        return "memory round trip verified; nothing computed"
     if execution.gradient_verified:
         return f"product and gradients verified on {execution.device}, loss {execution.loss:g}"
     return ""

@@ -13,6 +13,7 @@ from kernodeck._model.text import printable
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from kernodeck._model.report import Finding, Report
+    from kernodeck._model.run import Run
 
 MARKS = {"ok": ("✓", "+", "green"), "failed": ("✗", "x", "red"), "skipped": ("·", "-", None)}
 LABEL_WIDTH = 12
@@ -122,7 +123,13 @@ def _evidence(report: "Report", style: Style) -> Iterator[str]:
     frame = next((frame for frame in run.frames if not frame.file.startswith("<")), None)
     if frame and failure.kind in ("timeout", "crash"):
         yield printable(f"  Last Python frame: {frame.file}:{frame.line} in {frame.function}")
-    if not run.greeted and report.status == "failed":
+    if report.status == "failed":
+        yield from last_words(run)
+
+
+def last_words(run: "Run | None") -> Iterator[str]:
+    """What a program printed that never answered as Python."""
+    if run and not run.greeted:
         lines = [line.strip() for line in run.output.splitlines() if line.strip()]
         fatal = [line for line in lines if line.startswith("Fatal Python error")]
         yield from (f"  | {printable(line[:200])}" for line in fatal or lines[-SHOWN_OUTPUT_LINES:])

@@ -13,6 +13,7 @@ MAX_STAGES, MAX_LANES = 200, 256
 class Journal:
     def __init__(self) -> None:
         self.greeted = False
+        self.greeted_at: float | None = None
         self.pid: int | None = None
         self.stages: list[StageRun] = []
         self.facts: dict[str, dict[str, Any]] = {}
@@ -40,7 +41,7 @@ class Journal:
         self.heard_at = time.monotonic()
         match message:
             case {"event": "hello"}:
-                self.greeted = True
+                self.greeted, self.greeted_at = True, self.heard_at
                 self.pid = message["pid"] if isinstance(message.get("pid"), int) else None
             case {"event": "begin", "stage": str(name)} if len(self.stages) < MAX_STAGES:
                 if self.stages:  # The first stage's time includes starting the interpreter.

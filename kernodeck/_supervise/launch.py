@@ -33,7 +33,7 @@ def start(target: Target) -> Process:
     if target.cwd and not os.path.isdir(target.cwd):
         raise LaunchError("no_folder", target.cwd)
     if target.via:
-        argv = _wrapped(target)
+        argv = [*target.via, *far_side(target)]
     else:
         merged = {**env, **target.env}
         env = {name: value for name, value in merged.items() if value is not None}
@@ -97,8 +97,8 @@ def _is_venv(python: str) -> bool:
     return os.path.exists(os.path.join(os.path.dirname(os.path.dirname(python)), "pyvenv.cfg"))
 
 
-def _wrapped(target: Target) -> list[str]:
-    """The variables are set on the far side: docker and ssh do not pass ours on."""
+def far_side(target: Target) -> list[str]:
+    """The command for a wrapper to run. It sets the variables: docker and ssh do not pass ours on."""
     argv = [target.python, "-c", BOOTSTRAP]
     if target.env:
         removed = [word for name, v in target.env.items() if v is None for word in ("-u", name)]
@@ -106,7 +106,7 @@ def _wrapped(target: Target) -> list[str]:
         argv = ["env", *removed, *assigned, *argv]
     if target.reparsed:
         argv = [_quoted(word) for word in argv]
-    return [*target.via, *argv]
+    return argv
 
 
 def _quoted(word: str) -> str:

@@ -22,6 +22,7 @@ class Supervisor:
         self.deadline = time.monotonic() + seconds
         self._cancel = cancel or threading.Event()
         self.on_tick: Callable[[], None] | None = None
+        self.on_start: Callable[[int], None] | None = None  # Called with each child's id.
         self._workers: list[Worker] = []
 
     def __enter__(self) -> "Supervisor":
@@ -43,6 +44,8 @@ class Supervisor:
     def start(self, target: Target, job: Job, limit_s: float = float("inf")) -> Worker:
         worker = Worker(target, job, min(self.deadline, time.monotonic() + limit_s))
         self._workers.append(worker)
+        if worker.process and self.on_start:
+            self.on_start(worker.process.pid)
         return worker
 
     def wait(self, *workers: Worker, limit_s: float = float("inf")) -> None:

@@ -1,19 +1,16 @@
 """One worker's life, from launch to the verdict on how it ended."""
 
-import os
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from kernodeck._model.loading import load
 from kernodeck._model.plan import Target
 from kernodeck._model.run import Ending, Run
-from kernodeck._supervise import launch, stacks
+from kernodeck._supervise import launch
 from kernodeck._supervise.bounded import bounded
-from kernodeck._supervise.channel import Decoder
-from kernodeck._supervise.journal import Journal
 from kernodeck._supervise.process import PLATFORM, Process
+from kernodeck._supervise.transcript import Transcript, new_marker
 
 T = TypeVar("T")
 
@@ -34,18 +31,23 @@ class Job:
     dispensable: tuple[str, ...] = ()  # Stages whose failure does not stop the rest.
     autopsy: bool = False  # Whether a hang is worth half a second to explain.
 
+    def as_sent(self, limit_s: float, sent_at: float | None, sentinel: bool) -> dict[str, object]:
+        """`sent_at` lets a worker on this machine take its own start-up off the limit."""
+        timing = {"limit_s": limit_s, "sent_at": sent_at, "sentinel": sentinel}
+        return {**self.options, "stages": self.stages, "dispensable": self.dispensable, **timing}
+
 
 class Worker:
     """Driven by `Supervisor`. `run` is None until it has ended, one way or another."""
 
     def __init__(self, target: Target, job: Job, deadline: float) -> None:
-        self.journal = Journal()
+        marker = new_marker()
+        self._transcript = Transcript(marker, wrapped=bool(target.via))
+        self.journal = self._transcript.journal
         self.run: Run | None = None
         self.process: Process | None = None
         self.deadline = deadline
         self._target, self.job = target, job
-        marker = f"@kernodeck-{os.urandom(8).hex()}@"
-        self._streams = {1: Decoder(marker), 2: Decoder(marker)}
         self._effort: list[tuple[float, int] | None] = []
         self._stuck: list[tuple[int | None, Any]] = []  # Each overdue lane (or None), its process.
         self.lanes: dict[int, Run] = {}
@@ -59,20 +61,21 @@ class Worker:
                 lambda: launch.start(target), self.deadline - time.monotonic(), _abandon
             )
         except launch.LaunchError as error:
-            self.run = Run("not_started", launch_problem=error.problem, launch_detail=error.detail)
+            stuck = error.problem == "survivor"
+            ending: Ending = "timeout" if stuck or error.problem == "waited" else "not_started"
+            self.run = Run(
+                ending, launch_problem=error.problem, launch_detail=error.detail, unkillable=stuck
+            )
             return
         except TimeoutError:
             self.run = Run("timeout")
             return
         limit_s = self.deadline - time.monotonic() + STACK_DUMP_S
-        request = {
-            **job.options,
-            "stages": job.stages,
-            "dispensable": job.dispensable,
-            "limit_s": limit_s - (WRAPPER_START_S if target.via else 0),
-            "sent_at": None if target.via else time.time(),
-            "sentinel": bool(target.via) or not PLATFORM.KILLS_ORPHANS,
-        }
+        request = job.as_sent(
+            limit_s - (WRAPPER_START_S if target.via else 0),
+            sent_at=None if target.via else time.time(),
+            sentinel=bool(target.via) or not PLATFORM.KILLS_ORPHANS,
+        )
         self.process.send(launch.request(marker, request))
         self._read()
 
@@ -108,8 +111,7 @@ class Worker:
         arrived = False
         for number, data in self.process.exchange():
             arrived = True
-            for message in self._streams[number].feed(data):
-                self.journal.record(message)
+            self._transcript.feed(number, data)
         return arrived
 
     def _look(self, look: Callable[[Any, int], T]) -> T | None:
@@ -148,11 +150,8 @@ class Worker:
         """Settle the outcome and kill what is left."""
         if self.run is not None or self.process is None:
             return
-        status, dumps = self.process.status(), self._streams[1].noise
-        self.run = self._settled(self.journal, ending, status, dumps)
-        for number, lane in self.journal.lanes.items():
-            own: Ending = "finished" if lane.done else "died" if lane.exit else self.run.ending
-            self.lanes[number] = self._settled(lane, own, *(lane.exit or (None, "")))
+        status = self.process.status()
+        self.run, self.lanes = self._transcript.settle(ending, status)
         never_ran = self.run.ending == "died" and not self.run.greeted and not self._target.via
         if never_ran and (base := self._missing_base()):
             self.run = replace(self.run, launch_problem="base_gone", launch_detail=base)
@@ -161,31 +160,6 @@ class Worker:
         self.process.kill()
         self._killed_at = time.monotonic()
         self._reap()
-
-    def _settled(self, journal: Journal, ending: Ending, status: int | None, dumps: str) -> Run:
-        journal.close()
-        seen = dict(journal.overdue or {})
-        if ending == "died" and (journal.overdue is not None or stacks.timed_itself_out(dumps)):
-            ending = "timeout"
-        if ending == "timeout" and not seen.get("stopped") and stacks.fatal_signal(dumps):
-            ending, status = "died", None  # It crashed, and then hung in the crash handler.
-        if ending == "died":
-            signal, library = self._signal(status, dumps), stacks.culprit(journal.native)
-            seen = {"exit_status": status, "signal": signal, "library": library}
-        return replace(
-            load(Run, seen),
-            ending=ending,
-            greeted=journal.greeted,
-            stages=tuple(journal.stages),
-            frames=stacks.python_stack(dumps),
-            output=f"{dumps.strip()}\n{self._streams[2].noise.strip()}".strip(),
-        )
-
-    def _signal(self, status: int | None, dumps: str) -> str | None:
-        named = PLATFORM.signal_name(status or 0) or stacks.fatal_signal(dumps)
-        if named is None and self._target.via and status and 128 < status < 160:
-            return PLATFORM.signal_name(128 - status)  # As shells and docker report one.
-        return named
 
     def _missing_base(self) -> str | None:
         try:

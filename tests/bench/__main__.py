@@ -7,6 +7,7 @@ import tempfile
 import venv
 from pathlib import Path
 
+from tests.bench.services import fleet, readyz
 from tests.bench.timing import ONE_LINER, compare, timed
 from tests.support import KERNODECK, ROOT, TORCH_PYTHON
 
@@ -59,7 +60,14 @@ def gpus():
     )
 
 
-BENCHMARKS = {function.__name__: function for function in (check, envs, gpus, explain)}
+def quick():
+    command = timed([KERNODECK, "--python", TORCH_PYTHON, "--quick"])
+    compare("--quick / the one-liner", command, timed(ONE_LINER), 0.1)
+
+
+BENCHMARKS = {
+    function.__name__: function for function in (check, quick, envs, gpus, explain, readyz, fleet)
+}
 
 for package in ("kernodeck", "probe_worker"):  # As an installation would have them.
     compileall.compile_dir(ROOT / package, quiet=1)

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from kernodeck._cli import output
+from kernodeck._render import files
 from tests.support import KERNODECK, fake, linux, report_of, run, valid
 from tests.terminal import on_a_terminal
 
@@ -125,9 +125,9 @@ def test_a_file_system_without_links(tmp_path, monkeypatch):
         raise OSError(errno.EPERM, "no links")
 
     monkeypatch.setattr(os, "link", refuse)
-    output.write_new(str(tmp_path / "a"), b"first")
+    files.write_new(str(tmp_path / "a"), b"first")
     with pytest.raises(FileExistsError):
-        output.write_new(str(tmp_path / "a"), b"second")
+        files.write_new(str(tmp_path / "a"), b"second")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"first"]
 
 

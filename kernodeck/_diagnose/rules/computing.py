@@ -6,7 +6,7 @@ from kernodeck._diagnose import codes, signs, tables
 from kernodeck._diagnose.case import Case
 from kernodeck._diagnose.fixes.install import Remedy, another_build
 from kernodeck._diagnose.fixes.shell import Commands
-from kernodeck._diagnose.outcome import wrong_value
+from kernodeck._diagnose.outcome import architectures, wrong_value
 from kernodeck._diagnose.rules.base import GPU_STAGES, Findings, Rules, candidates
 from kernodeck._model.facts import Gpu
 from kernodeck._model.plan import COMPUTE_STAGES
@@ -26,7 +26,9 @@ def wrong_result(case: Case) -> Findings:
     if case.kind != "wrong_result" or not wrong:
         return
     name, found, wanted = wrong
-    if name == "device":
+    if name == "wrong_bytes":
+        yield codes.WRONG_RESULT.finding(f"{found} bytes changed on their way through GPU memory.")
+    elif name == "device":
         yield codes.WRONG_RESULT.finding(
             f"The work was sent to {wanted} and ran on {found or 'an unknown device'}.",
             "Look for a sitecustomize, .pth file or package that patches PyTorch.",
@@ -129,7 +131,7 @@ def out_of_memory(case: Case) -> Findings:
 
 @RULES.add(*GPU_STAGES, backends=("cuda", "rocm"))
 def architecture(case: Case) -> Findings:
-    code, gpu, archs = codes.ARCH_UNSUPPORTED, case.gpu, case.e.torch.archs
+    code, gpu, archs = codes.ARCH_UNSUPPORTED, case.gpu, architectures(case.e)
     failed = case.cuda_error(209) or case.text.has(signs.NO_KERNELS)
     target = gpu and (gpu.capability if case.backend != "rocm" else gpu.gfx)
     if not (target and archs):

@@ -6,6 +6,7 @@ from kernodeck._diagnose import codes, signs, tables
 from kernodeck._diagnose.case import Case
 from kernodeck._diagnose.fixes.install import another_build
 from kernodeck._diagnose.fixes.shell import Commands, Secret
+from kernodeck._diagnose.outcome import architectures
 from kernodeck._diagnose.rules.base import GPU_STAGES, Findings, Rules
 from kernodeck._diagnose.rules.build import finds_no_driver
 from kernodeck._diagnose.rules.shadowing import drop_entries
@@ -137,10 +138,10 @@ def too_old(case: Case) -> Findings:
     summary += f" (driver {floor} or later)." if floor else "."
     update = f"update the NVIDIA driver{f' to {floor} or later' if floor else ''}."
     capability = case.gpu.capability if case.gpu else None
-    last = tables.last_driver(capability)
+    last, archs = tables.last_driver(capability), architectures(e)
     # A newer driver is no way out if it drops the card, or if this build lacks its kernels.
     futile = (last and floor and last < numbers(floor)[0]) or (
-        capability and e.torch.archs and not tables.has_kernels(e.torch.archs, capability)
+        capability and archs and not tables.has_kernels(archs, capability)
     )
     if not supported or case.text.has(signs.IMAGE_TOO_NEW):
         yield codes.DRIVER_TOO_OLD.finding(summary, f"U{update[1:]}", action="update_driver")

@@ -14,7 +14,7 @@ NOT_FOUND, BROKEN = codes.INTERPRETER_NOT_FOUND, codes.INTERPRETER_BROKEN
 
 @RULES.add("interpreter", logs=False)
 def refused(case: Case) -> Findings:
-    """Discovery found something that is not to be run."""
+    """A target that was not to be run, or not to be had."""
     problem, detail, code = case.run.launch_problem, case.run.launch_detail, codes.NOT_CHECKED
     if problem == "untrusted":
         yield code.finding(f"It was not run, as {private(detail, 'another user controls it')}.")
@@ -30,6 +30,39 @@ def refused(case: Case) -> Findings:
             "Install the kernel again (python -m ipykernel install --user), or remove its folder."
         )
         yield BROKEN.finding(summary, step, action="change_setting")
+    elif problem == "survivor":
+        summary = "An earlier check's worker is stuck and cannot be killed, so none was started."
+        yield codes.DRIVER_TIMEOUT.finding(summary)
+    elif problem == "waited":
+        summary = "Another probe of this target did not finish in time."
+        yield codes.STARTUP_TIMEOUT.finding(
+            summary, "Look for a kernodeck process that is stopped."
+        )
+    elif problem == "silent":
+        yield codes.NODE_UNREACHABLE.finding(
+            "The node did not answer in time.", "Log in there to see what it waits for."
+        )
+    elif problem == "node_busy":
+        yield code.finding(
+            "Slurm has given this node to other jobs.",
+            "Check it when it is free, or over ssh.",
+            action="none",
+        )
+    elif problem == "node_state":
+        state = "".join(filter(str.isalpha, detail or ""))[:20]
+        summary = (
+            "Slurm does not know this node."
+            if state == "unknown"
+            else f"Slurm has this node as {state}."
+        )
+        yield codes.NODE_UNREACHABLE.finding(
+            summary, "See why with sinfo -R, or check it over ssh."
+        )
+    elif problem == "no_allocation":
+        summary = f"Slurm started no job on the nodes{private(f': {detail}', '')}."
+        yield code.finding(
+            summary, "Correct --partition or --srun-option, or name only free nodes."
+        )
     elif problem == "none_found":
         yield NOT_FOUND.finding(
             "No Python environment was found.", "Name a folder that holds some."

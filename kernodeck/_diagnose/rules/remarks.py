@@ -5,6 +5,7 @@ from kernodeck._diagnose.case import Case
 from kernodeck._diagnose.fixes.install import wanted_backend
 from kernodeck._diagnose.fixes.managers import Manager
 from kernodeck._diagnose.fixes.shell import Commands, Secret
+from kernodeck._diagnose.outcome import asks_driver_itself
 from kernodeck._diagnose.rules.base import Findings, Rules
 from kernodeck._diagnose.rules.devices import RESET_XIDS
 from kernodeck._diagnose.tables import architectures, has_kernels, numbers
@@ -52,6 +53,16 @@ def torch_in_other_env(case: Case) -> Findings:
             "If that is the one you meant, use it there, and install nothing here. To check it:",
             Commands(case.e).here("kernodeck", "--python", Secret(other.python, "OTHER_PYTHON")),
         )
+
+
+@RULES.add(logs=False)
+def left_unchecked(case: Case) -> Findings:
+    if case.e.plan.quick and not case.stage and not asks_driver_itself(case.e):
+        summary = (
+            "Only PyTorch's files were read. The driver, the GPU and its memory were not checked: "
+            "only CUDA has a way to them without PyTorch."
+        )
+        yield codes.QUICK_OK.finding(summary, severity="note")
 
 
 def order_differs(case: Case) -> bool:

@@ -58,7 +58,7 @@ def hang(case: Case) -> Findings:
     run, timeout, phase = case.run, case.e.plan.timeout, _phase(case)
     code, stage = CODES[phase][0], run.stage(case.stage or "")
     cut_short = run.greeted and (stage is None or stage.duration_s < STUCK_AFTER_S)
-    if run.stopped:
+    if run.stopped and not run.unkillable:
         yield code.finding(
             f"The interpreter was stopped by a signal or a debugger {where(case)}.{_aside(case)}",
             "Find what stops or traces the process, then check again.",

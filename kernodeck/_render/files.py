@@ -1,4 +1,4 @@
-"""--output: a new file that appears whole or not at all, and never replaces another."""
+"""Files that appear whole or not at all."""
 
 import errno
 import os
@@ -20,6 +20,7 @@ def refuse_unusable(path: str) -> None:
 
 
 def write_new(path: str, data: bytes) -> None:
+    """It never replaces another file."""
     draft = _draft(path, data)
     try:
         try:
@@ -35,14 +36,25 @@ def write_new(path: str, data: bytes) -> None:
             os.unlink(draft)
 
 
-def _draft(path: str, data: bytes) -> str:
-    name = os.path.join(os.path.dirname(path), f".kernodeck-{os.urandom(6).hex()}")
-    file = open(name, "xb")  # noqa: SIM115 - a failure to close it must remove it too.
+def replace_file(path: str, data: bytes, mode: int = 0o666) -> None:
+    """For files that are soon written again, so it does not wait for the disk."""
+    draft = _draft(path, data, mode, durable=False)
     try:
-        with file:
+        os.replace(draft, path)
+    except OSError:
+        os.unlink(draft)
+        raise
+
+
+def _draft(path: str, data: bytes, mode: int = 0o666, durable: bool = True) -> str:
+    name = os.path.join(os.path.dirname(path), f".kernodeck-{os.urandom(6).hex()}")
+    fd = os.open(name, os.O_CREAT | os.O_EXCL | os.O_WRONLY | getattr(os, "O_BINARY", 0), mode)
+    try:
+        with open(fd, "wb") as file:
             file.write(data)
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(fd)
     except OSError:
         os.unlink(name)
         raise

@@ -1,0 +1,1 @@
+"""Probes for services: one run at a time, shared by all who ask."""

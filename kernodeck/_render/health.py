@@ -1,0 +1,30 @@
+"""The one line of a health probe."""
+
+from kernodeck._model.text import printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from kernodeck._diagnose.health import Health
+
+MAX_BYTES = 80  # With its newline. node-problem-detector cuts there.
+PASSES = {
+    "ok": "GPU verified, loss 196",
+    "cpu_ok": "CPU verified, loss 196; no GPU was checked",
+    "quick_ok": "no fault found; nothing was computed",
+}
+
+
+def line(health: "Health", suffix: str = "") -> str:
+    if health.warning:
+        return fitted(health.code, "warning: the GPU is in use, and was not verified", suffix)
+    said = health.finding.summary if health.finding else PASSES[health.code]
+    if any(finding.code == "quick_ok" for finding in health.report.findings) and health.healthy:
+        said = "files only; no driver or GPU was checked"
+    return fitted(health.code, said, suffix)
+
+
+def fitted(code: str, text: str, suffix: str = "") -> str:
+    """ASCII, with no `|` but the one before Nagios' performance data."""
+    plain = printable(f"{code} {text}").encode("ascii", "replace").decode().replace("|", "/")
+    room = MAX_BYTES - 1 - len(suffix)
+    return (plain if len(plain) <= room else plain[: room - 3] + "...") + suffix + "\n"

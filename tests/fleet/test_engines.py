@@ -1,0 +1,168 @@
+"""A real sshd and a real Slurm, with healthy, faulty, hung and unreachable nodes mixed."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+
+import psutil
+import pytest
+
+from fixtures import clusters, simgpu
+from tests.support import KERNODECK, alive, eventually, simulator, valid
+
+pytestmark = [pytest.mark.rig, simulator]
+
+
+def fleet(*arguments, enter=()):
+    result = subprocess.run(
+        [*enter, KERNODECK, "fleet", *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+    assert result.stderr == ""
+    return result.stdout
+
+
+def verdicts(text):
+    data = valid(json.loads(text), "batch")
+    return {report["name"]: valid(report)["code"] for report in data["reports"]}
+
+
+@pytest.fixture(scope="module")
+def ssh(tmp_path_factory):
+    if reason := clusters.lacking("sshd", "ssh"):
+        pytest.skip(reason)
+    with clusters.sshd(tmp_path_factory.mktemp("ssh")) as options:
+        yield [f"--ssh-option={option}" for option in options]
+
+
+def by_address(path, **nodes):
+    cases = {f"*\\ 127.0.0.{name[1:]}\\ ?????": node for name, node in nodes.items()}
+    return clusters.node_python(path / "it's python", "$SSH_CONNECTION", cases)
+
+
+def test_ssh_with_real_torch(ssh, tmp_path):
+    python = by_address(
+        tmp_path,
+        n3=simgpu.variables("wrong-gradient"),
+        n4=simgpu.variables("sync-hang-hard"),
+        n5=simgpu.variables("gemm-segv"),
+        n6="exit 127",
+    )
+    text = fleet("--nodes", "127.0.0.[2-6,10]", "--python", python, "--timeout", 25, "--json", *ssh)
+    expected = (
+        "ok wrong_result compute_timeout compute_crash interpreter_not_found node_unreachable"
+    )
+    assert list(verdicts(text).values()) == expected.split()
+    hung = json.loads(text)["reports"][2]["failure"]
+    assert (hung["call"], hung["frame"].split()[-1]) == ("torch.cuda.synchronize", "synchronize")
+
+
+def test_ssh_groups_and_odd_ones_out(ssh, tmp_path):
+    bad = simgpu.variables("healthy", FAULT="alloc=214")
+    odd = simgpu.variables("healthy", DRIVER="590.44.01", COUNT=2)
+    python = by_address(
+        tmp_path, n3=bad, n7=bad, n4=odd, n5=simgpu.variables("init-hang"), n9="sleep 40"
+    )
+    options = ("--python", python, "--quick", "--all-devices", "--timeout", 5, "--jobs", 3)
+    port = int(ssh[0].split("=")[-1])
+    with socket.create_server(("127.0.0.11", port)):  # It accepts, and never speaks.
+        text = fleet("--nodes", "127.0.0.[2-11]", *options, *ssh)
+    for line in (
+        "127.0.0.[3,7]: ecc_error",
+        "127.0.0.5: driver_timeout",
+        "127.0.0.[2,4,6,8]: quick_ok",
+        "127.0.0.[10-11]: node_unreachable",
+        "127.0.0.9: node_unreachable",
+        "127.0.0.4: driver 590.44.01, where most have 580.95.05",
+        "127.0.0.4: GPU count 2, where most have 1",
+        "4 of 10 nodes passed.",
+    ):
+        assert line in text
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_no_worker_stays_on_a_node(number, ssh, tmp_path):
+    hang = "export " + " ".join(f"{k}='{v}'" for k, v in simgpu.variables("sync-hang-hard").items())
+    python = by_address(tmp_path, n2=f"echo $$ > {tmp_path}/pid; {hang}")
+    options = [
+        "--nodes",
+        "127.0.0.[2-3]",
+        "--jobs",
+        "1",
+        "--python",
+        python,
+        "--quick",
+        "--timeout",
+        "10",
+    ]
+    parent = subprocess.Popen(
+        [KERNODECK, "fleet", *options, "--json", *ssh], stdout=subprocess.PIPE
+    )
+    worker = int(eventually(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text()))
+    assert eventually(lambda: "libcuda" in str(psutil.Process(worker).memory_maps()))
+    parent.send_signal(number)
+    output, _ = parent.communicate(timeout=30)
+    assert eventually(lambda: not alive(worker), 5)
+    if number == signal.SIGTERM:
+        assert (list(verdicts(output).values()), parent.returncode) == (["interrupted"] * 2, 130)
+
+
+@pytest.fixture(scope="module")
+def slurm(tmp_path_factory):
+    reason = clusters.lacking("slurmctld", "slurmd", "munged", "ip") or (
+        os.geteuid() and "it needs root"
+    )
+    if reason:
+        pytest.skip(reason)
+    with clusters.slurm(tmp_path_factory.mktemp("slurm")) as enter:
+        yield enter
+
+
+def idle(slurm, count):
+    command = [*slurm, "sinfo", "-hNt", "idle", "-o", "%T"]
+    return eventually(
+        lambda: subprocess.check_output(command, timeout=60).split().count(b"idle") == count, 60
+    )
+
+
+def test_slurm_with_real_torch(slurm, tmp_path):
+    nodes = {"n2": simgpu.variables("oom"), "n3": simgpu.variables("init-hang"), "n4": "exit 127"}
+    python = clusters.node_python(tmp_path / "python", "$SLURMD_NODENAME", nodes)
+    text = fleet("--slurm", "--python", python, "--timeout", 20, "--json", enter=slurm)
+    assert verdicts(text) == {
+        "n1": "ok",
+        "n2": "out_of_memory",
+        "n3": "driver_timeout",
+        "n4": "interpreter_not_found",
+    }
+    assert idle(slurm, 4)
+
+
+def test_slurm_lists_the_nodes_that_it_cannot_have(slurm, tmp_path):
+    nodes = {"n1": simgpu.variables("one-bad-of-4", COUNT=16), "n4": "sleep 100"}
+    options = (
+        "--slurm",
+        "--python",
+        clusters.node_python(tmp_path / "python", "$SLURMD_NODENAME", nodes),
+    )
+    options += ("--quick", "--all-devices", "--timeout", 8, "--json")
+    refused = fleet(*options, "--srun-option=--gres=gpu:99", enter=slurm)
+    assert set(verdicts(refused).values()) == {"not_checked"}
+    subprocess.run(
+        [*slurm, "scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=x"],
+        check=True,
+        timeout=60,
+    )
+    with clusters.daemon(*slurm, "srun", "-w", "n3", "sleep", "100", log=tmp_path / "job"):
+        assert idle(slurm, 2)
+        text = fleet("--nodes", "n[1-5]", *options, enter=slurm)
+    assert (
+        list(verdicts(text).values())
+        == ["ecc_error", "node_unreachable", "not_checked", "node_unreachable", "node_unreachable"]
+    )
+    assert len(json.loads(text)["reports"][0]["devices"]) == 16
+    assert idle(slurm, 3)
