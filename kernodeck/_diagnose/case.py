@@ -7,7 +7,7 @@ from functools import cached_property
 from kernodeck._diagnose import signs, tables
 from kernodeck._diagnose.outcome import first_failure
 from kernodeck._model.evidence import Evidence, Experiment, Unit
-from kernodeck._model.facts import Gpu
+from kernodeck._model.facts import Gpu, PciGpu
 from kernodeck._model.report import Confidence
 from kernodeck._model.run import Error, Run
 
@@ -17,6 +17,7 @@ MASKS = {
     "rocm": ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
     "xpu": ("ZE_AFFINITY_MASK",),
 }
+ES1000 = 0x515E
 RECENT_S = 24 * 3600  # An older line in the kernel log may be of a fault that was mended since.
 
 
@@ -92,9 +93,7 @@ class Case:
     def vendors(self) -> list[str]:
         """The makers of the usable GPUs that any source shows, the likeliest choice first."""
         e, host = self.e, self.e.host
-        on_bus = {
-            g.vendor for g in host.pci or () if g.vendor != "intel" or tables.runs_xpu(g.device)
-        }
+        on_bus = {gpu.vendor for gpu in host.pci or () if _can_compute(gpu)}
         present = {
             "nvidia": e.libcuda.gpus or e.nvml.gpus or host.jetson or self.nodes(r"nvidia\d"),
             "amd": host.amd_gpus,
@@ -185,3 +184,10 @@ class Case:
         """The smallest change of this kind that made the failure go."""
         cures = (x for x in self.experiments(kind, variable) if x.cured)
         return min(cures, key=lambda x: len(x.entries), default=None)
+
+
+def _can_compute(gpu: PciGpu) -> bool:
+    """Not a server's display chip, nor graphics from before any of PyTorch's backends."""
+    if gpu.vendor == "amd":
+        return gpu.driver != "radeon" and gpu.device != ES1000
+    return gpu.vendor != "intel" or tables.is_listed("intel_devices", gpu.device)

@@ -1,6 +1,6 @@
 """The answer of `kernodeck devices`: torch's GPUs beside the physical ones, matched by UUID."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kernodeck._diagnose.case import Case
 from kernodeck._model.facts import Gpu, Holder
@@ -19,6 +19,7 @@ class Listed:
     memory_free_mib: int | None
     hidden: bool | None
     process_count: int | None
+    _mute: bool = False
     _uuid: str | None = None
     _holders: tuple[Holder, ...] = ()
 
@@ -33,6 +34,7 @@ class Inventory:
     findings: tuple[Finding, ...]
     _masks: dict[str, str] = field(default_factory=dict)
     _python: str | None = None
+    _by_driver: bool = False  # Whether the indices are the driver's, as torch could not give any.
 
 
 def inventory(report: Report) -> Inventory:
@@ -55,9 +57,14 @@ def inventory(report: Report) -> Inventory:
         code=None if complete else report.code,
         exit_code=0 if complete else report.exit_code,
         devices=tuple(devices),
-        findings=report.findings,
+        # With the list complete, what torch makes of it is a remark.
+        findings=tuple(
+            replace(f, severity="warning") if complete and f.severity == "error" else f
+            for f in report.findings
+        ),
         _masks={name: case.variables[name] for name in case.masks},
         _python=e.python.executable,
+        _by_driver=bool(visible) and not e.torch.gpus,
     )
 
 
@@ -73,6 +80,7 @@ def _listed(visible: Gpu | None, physical: Gpu | None, hidden: bool | None) -> L
         memory_free_mib=known.free_mib,
         hidden=hidden,
         process_count=None if holders is None else len(holders),
+        _mute=any(gpu and gpu.error for gpu in (visible, physical)),
         _uuid=known.uuid,
         _holders=holders or (),
     )

@@ -69,6 +69,9 @@ def architectures(evidence: Evidence) -> tuple[str, ...]:
     """The build's own list or, if it was not imported, the tables' for a published wheel."""
     torch = evidence.torch
     published = torch.cuda and tables.release(torch.version) and "+cu" in str(torch.version)
+    rocm = (torch.version or "").partition("+rocm")[2]
+    if rocm and not torch.imported and tables.release(torch.version):
+        return tables.gfx_targets(rocm)
     if torch.archs or torch.imported or not published:
         return torch.archs
     machine = (evidence.python.machine or "x86_64").replace("AMD64", "x86_64")

@@ -55,16 +55,18 @@ MISSING_LIBRARY = _sign(
     r"(lib[\w+-]{1,60}\.so[.\d]{0,12}): cannot open shared object file",
     r"(lib[\w+-]{1,60}\.so)\S{0,12} not found in the system path",
 )
-UNDEFINED_SYMBOL = _sign(r"undefined symbol:? (\w{1,200})")
+# Other libraries print the same words as a warning, and carry on.
+RAISED_FOR_LIBRARY = (r"(?:import|os|value)error: (lib[\w+-]{1,60}\.so[.\d]{0,12})",)
+BUILD_ISOLATION = _sign(
+    "pip-build-env-", "getting requirements to build wheel", "no-build-isolation"
+)
 NVIDIA_SYMBOL = _sign(
     r"undefined symbol:? _{0,2}(nvjitlink|cublas|cudnn|cusparse|cusolver|cupti|cufft|nccl|cuda)",
     r"version `lib(nvjitlink|cublas|cudnn|cusparse|cusolver|cupti|cufft|nccl|cudart)\S{1,12}' not",
 )
 CUDNN_VERSION = _sign("cudnn version incompatibility", "cudnn_status_sublibrary_version_mismatch")
 MKL_SYMBOL = _sign(r"undefined symbol:? ijit_")
-OLD_RUNTIME = _sign(
-    r"version .((?:glibcxx|cxxabi|glibc|gcc|gomp)_[\d.]{1,12})' not found",
-)
+OLD_RUNTIME = _sign(r"version .((?:glibcxx|cxxabi|glibc|gcc|gomp)_[\d.]{1,12})' not found")
 EXECUTABLE_STACK = _sign("cannot enable executable stack")
 ILLEGAL_INSTRUCTION = _sign(
     r"(?<!an)(?<!warp)(?<!exception:)illegal instruction(?!wasenc)", "illegal hardware instruction"
@@ -77,6 +79,7 @@ DLL_LOAD_FAILED = _sign(
 NUMPY_ABI = _sign(
     "compiled using numpy 1.x cannot be run in", "failed to initialize numpy: _array_api not found"
 )
+IN_A_PACKAGE = (r"site-packages[\\/]",)
 ENVIRONMENT_BLOCK = _sign("cuda used to build pytorch:")
 TORCH_NOT_COLLECTED = _sign("pytorch version: n/a")
 NO_WHEEL = _sign(
@@ -98,6 +101,7 @@ ARCH_WARNING = _sign(
     r"with cuda capability sm_(\d{2,3}) is not compatible",
     r"which is of (?:cuda|compute) capability (?:\(cc\))? (\d{1,2}\.\d)",
 )
+ARCH_RANGE = _sign(r"version of pytorch is \((\d{1,2}\.\d\)-\(\d{1,2}\.\d)\)")
 ARCH_LIST = _sign(r"install supports cuda capabilities ((?:(?:sm|compute)_\d{2,3}[af]?){1,30})")
 NO_KERNELS = _sign(
     "cublas_status_arch_mismatch",
@@ -113,12 +117,14 @@ NO_KERNELS = _sign(
 # The driver
 NO_DRIVER = _sign("found no nvidia driver on your system")
 DRIVER_TOO_OLD = _sign(r"driver on your system is too old(?: \(found version (\d{4,5}))?")
+COMPATIBILITY_ON = _sign("forward compatibility mode enabled")
+BAD_INDEX = _sign(r"deserialize object on cuda device \d{1,3} but")
 IMAGE_TOO_NEW = _sign(r"unsatisfied condition: cuda>=(\d{1,2}\.\d)")
 NO_DEVICES = _sign(r"no (?:cuda|hip|xpu) gpus are available", "no xpu devices are available")
 UNUSABLE = _sign(
     "torch is not able to use gpu",
     r"is cuda available: false",
-    r"cuda.is_available\(\)\S{0,12}false",
+    r"cuda.is_available\(\)(?!==|!=)\S{0,12}false(?!:)",
     r"cuda available[:?=] false",
 )
 WHILE_STARTING = _sign(
@@ -166,9 +172,11 @@ CAPACITY = _sign(
 )
 OWN_MEMORY = _sign(
     r"([\d.]{1,9} (?:[kmg]ib|bytes)) reserved in total",
-    r"this process has ([\d.]{1,9} (?:[kmg]ib|bytes)) memory in use",
     r"([\d.]{1,9} (?:[kmg]ib|bytes)) is allocated by pytorch",
 )
+OWN_RESERVE = _sign(r"([\d.]{1,9} (?:[kmg]ib|bytes)) is reserved by pytorch but")
+OWN_IN_ALL = _sign(r"this process has ([\d.]{1,9} (?:[kmg]ib|bytes)) memory in use")
+KERNEL_ASSERTION = _sign(r"assertion `(?:srcindex|t >= 0|index|idx_dim|-sizes)[^`]{0,150}` failed")
 FREE_MEMORY = (r"[;h]([\d.]{1,9} (?:[kmg]ib|bytes)) (?:is)? free",)  # It lies beside a sign.
 BLAS_FAILED = _sign("cublas_status_(?:execution_failed|not_initialized|internal_error)")
 
@@ -209,7 +217,7 @@ CUDA_ERRORS = {
     34: _sign("cuda driver is a stub library", "cuda_error_stub_library"),
     35: _sign("driver version is insufficient for cuda runtime", "cudaerrorinsufficientdriver"),
     36: _sign("api call is not supported in the installed cuda driver"),
-    46: _sign("busy or unavailable", "cudaerrordevicesunavailable"),
+    46: _sign(r"device(?:s are|\(s\) is/are) busy or unavailable", "cudaerrordevicesunavailable"),
     100: _sign(r"no (?:cuda|rocm)-capable device is detected", "cuda_error_no_device"),
     101: _sign("invalid device ordinal"),
     209: _sign("no kernel image is available", "cudaerrornokernelimagefordevice"),

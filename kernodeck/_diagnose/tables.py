@@ -73,7 +73,7 @@ def gfx_targets(rocm: str) -> tuple[str, ...]:
 
 def has_kernels(archs: Iterable[str], capability: str) -> bool:
     """Whether compiled kernels run on this GPU: the same major, and a minor that is not higher."""
-    gpu = numbers(capability)
+    gpu = numbers(capability) or (0,)
     for kind, built, suffix in _parsed(archs):
         exact = suffix == "a" or gpu in JETSON_CAPABILITIES
         if kind == "sm" and (built == gpu or (not exact and built[0] == gpu[0] and built < gpu)):
@@ -107,6 +107,6 @@ def is_integrated(gfx: str | None) -> bool:
     return gfx in data()["integrated_gfx"]
 
 
-def runs_xpu(device_id: int | None) -> bool:
-    """Arc, Max and Core Ultra graphics. Older Intel graphics have no PyTorch backend."""
-    return f"{device_id or 0:04x}".startswith(tuple(data()["intel_devices"]))
+def is_listed(devices: str, device_id: int | None) -> bool:
+    """Whether a PCI id is of a family that XPU (`intel_devices`) or ROCm (`amd_devices`) serves."""
+    return f"{device_id or 0:04x}".startswith(tuple(data()[devices]))

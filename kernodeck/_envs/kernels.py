@@ -55,6 +55,11 @@ def _read(name: str, path: str, server: str | None) -> Kernel | None:
     python = argv[0] if os.path.dirname(argv[0]) else server
     if python is None:
         return Kernel(name, path, refusal=("serverless_kernel",))
+    folder = os.path.dirname(path)
+    prefix = os.path.normpath(os.path.join(folder, *[os.pardir] * 4))
+    python = os.path.normpath(python.replace("{resource_dir}", folder).replace("{prefix}", prefix))
+    if not os.path.lexists(python):
+        return bad("names a Python that is gone")
     expanded = {key: Template(value).safe_substitute(os.environ) for key, value in env.items()}
     return Kernel(name, path, python, expanded)
 

@@ -85,7 +85,7 @@ def of_tools() -> Iterator[Place]:
     }.get(sys.platform, os.path.join(cache, "pypoetry"))
     homes = {
         "pyenv": [
-            os.path.join(_variable("PYENV_ROOT", ".pyenv", *["pyenv-win"] * windows), "versions"),
+            os.path.join(_variable("PYENV_ROOT", ".pyenv", *["pyenv-win"] * windows), "versions")
         ],
         "uv": [
             _variable("UV_PYTHON_INSTALL_DIR")

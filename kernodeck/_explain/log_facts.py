@@ -17,18 +17,18 @@ from probe_worker.interpreter import VARIABLES
 
 VERSION = r"(\d\.\d{1,2}(?:\.\d{1,2})?[\w.]{0,20}(?:\+[\w.]{1,40})?)"
 INSTALLED = re.compile(
-    r"(?i)install |requirement|distribution|collecting |downloading |requires"
+    r"(?i)install |requirement|distribution|collecting |downloading |requires|uninstall|existing install"
     r"|built for|with CUDA \d"
 )
 TORCH_VERSION = (
     rf"PyTorch version: {VERSION}",
     rf"with CUDA \d{{1,5}} \(you have {VERSION}",
-    rf"installed torch=={VERSION}",
+    rf"(?<!un)installed (?:[^\n]{{0,2000}} )?torch(?:==|-){VERSION}",
     rf"(?<![\w.])torch(?:\.__version__| version)?{IS}{VERSION}",
     rf"(?<![\w.])(?:py)?torch(?:==| {{1,40}}|-){VERSION}",
 )
 FRAME = re.compile(r'File "([^"\n]{1,400}[\\/](\w{1,40})\.py)", line \d{1,9}, in <module>')
-ASSIGNED = r"""(?:=|["']? ?[:=] )(?:"([^"\n]{0,2000})"|'([^'\n]{0,2000})'|(\S{0,2000}))"""
+ASSIGNED = r"""(?:=|["']?\]? ?[:=] )(?:"([^"\n]{0,2000})"|'([^'\n]{0,2000})'|(\S{0,2000}))"""
 LOADED_FROM = re.compile(r"""(?:from|module) '(\w{1,40})' (?:from )?[('"]([^\n)'"]{1,400}\.py)""")
 LIBRARY_FOLDER = re.compile(r"(?i)[\\/](lib|lib64|site-packages|dist-packages)[\\/]")
 
@@ -43,7 +43,11 @@ def evidence_in(log: str) -> Evidence:
         "torch": torch,
         "package": {"origin": own_torch[0] if own_torch else None},
         "environment": _environment(log),
-        "host": {**_host(log, python), "amd_gpus": log_gpus.amd(log)},
+        "host": {
+            **_host(log, python),
+            "pci": log_gpus.on_the_bus(log),
+            "amd_gpus": log_gpus.amd(log),
+        },
         "libcuda": {"cuda": log_gpus.driver_cuda(log)},
         "nvml": {"driver": log_gpus.driver(log), "gpus": log_gpus.nvidia(log, text) or None},
         "shell": "powershell" if python["system"] == "Windows" else "sh",
@@ -96,9 +100,8 @@ def _torch(log: str, text: signs.Text, python: dict[str, Any]) -> dict[str, Any]
     cuda = first(built, r"^(\d+\.\d+)") or (f"{in_tag[1]}.{in_tag[2]}" if in_tag else None)
     cuda = cuda or first(log, rf"torch[._](?:version\.)?cuda{IS}(\d\d\.\d)")
     hip = first(log, r"ROCM used to build PyTorch: (\d[\d.]{1,20})")
-    no_cuda = built.startswith(("None", "Could not collect")) or re.search(
-        r"pytorch .{1,60}cpu_", log
-    )
+    by_conda = re.search(r"pytorch {1,40}\d[\d.]{1,12} {1,40}\S{0,20}cpu_\w", log)
+    no_cuda = built.startswith(("None", "Could not collect")) or by_conda
     backends = {
         "rocm": hip or tag.startswith("rocm") or re.search(r"HIP error|No HIP GPUs|hipError", log),
         "cuda": cuda,
@@ -106,7 +109,10 @@ def _torch(log: str, text: signs.Text, python: dict[str, Any]) -> dict[str, Any]
         "mps": python["system"] == "Darwin",
         "cpu": tag.startswith("cpu") or no_cuda,
     }
-    available = first(log, r"Is CUDA available: (True|Yes|False|No)")
+    said = re.findall(
+        r"(?i)(?:CUDA|XPU)[ ._](?:is_)?available(?:\(\))?[:=? ]{1,4}(True|Yes|False|No)\b", log
+    )
+    available = any(word.lower() in ("true", "yes") for word in said[-2:]) if said else None
     listed = re.findall(
         r"(?:sm|compute)_\d+[af]?(?=sm_|compute_|$)", text.value(signs.ARCH_LIST) or ""
     )
@@ -115,7 +121,7 @@ def _torch(log: str, text: signs.Text, python: dict[str, Any]) -> dict[str, Any]
         "cuda": cuda,
         "hip": hip,
         "backend": next((name for name, seen in backends.items() if seen), None),
-        "available": available and available in ("True", "Yes"),
+        "available": available,
         "archs": listed,
         "shadows": [
             {"module": name, "path": path, "stdlib": True}

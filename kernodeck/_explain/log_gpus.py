@@ -67,3 +67,10 @@ def amd(log: str) -> list[dict[str, Any]]:
         rf"Radeon (?:RX|Pro|PRO|VII)|Instinct MI|(?i:gpu){IS}AMD|VGA.{{1,80}}AMD/ATI", stated
     )
     return gpus or ([{"index": 0}] if named else [])
+
+
+def on_the_bus(log: str) -> list[dict[str, Any]] | None:
+    """An NVIDIA card in lspci's output, whatever its model. A paste never shows that there is none."""
+    return (
+        [{"vendor": "nvidia"}] if re.search(r"(?:VGA|3D).{1,60}NVIDIA Corporation", log) else None
+    )

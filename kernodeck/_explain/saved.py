@@ -12,7 +12,7 @@ from kernodeck._model.evidence import Evidence
 from kernodeck._model.loading import load
 from kernodeck._model.plan import UsageError
 from kernodeck._model.report import SCHEMA_VERSION, Confidence, Finding, Severity, Wording
-from kernodeck._model.run import Word
+from kernodeck._model.run import Run, Word
 from kernodeck._model.text import printable
 
 MAX_CHARACTERS = 16 << 20
@@ -74,7 +74,7 @@ def findings_in(report: object) -> tuple[str | None, tuple[Finding, ...]]:
     details = report.get("details")
     if isinstance(details, dict) and code != "internal_error":
         evidence = load(Evidence, details.get("evidence"))
-        if evidence.run is not None:
+        if evidence.run and evidence.run != Run():
             again = diagnose(evidence)
             return again.code, again.findings
     findings = tuple(_as_saved(item) for item in listed)
@@ -85,6 +85,8 @@ def findings_in(report: object) -> tuple[str | None, tuple[Finding, ...]]:
 
 
 def _of_several(reports: list[object]) -> tuple[str | None, tuple[Finding, ...]]:
+    if not reports:
+        raise UsageError("the report is damaged: it lists no target")
     flat = [report for report in reports if not (isinstance(report, dict) and "reports" in report)]
     verdicts = [findings_in(report) for report in flat]
     distinct = dict.fromkeys(finding for _, findings in verdicts for finding in findings)
@@ -106,6 +108,8 @@ def _as_saved(item: object) -> Finding:
 
 def quoted_verdict(log: str) -> tuple[Finding, ...]:
     """The verdict in a paste of kernodeck's own text or Markdown."""
-    found = re.search(r"(?:the GPU|not work)\.  \[(\w+)\]|### kernodeck [\d.]+: `(\w+)`", log)
+    found = re.search(
+        r"(?:the GPU|not work)\.  \[(\w+)\]|(?:### kernodeck [\d.]+: `|<failure type=\")(\w+)", log
+    )
     code = codes.CATALOGUE.get(found[1] or found[2]) if found else None
     return (code.finding(),) if code and code.exit_code else ()

@@ -45,7 +45,10 @@ def _row(device: Listed) -> list[str]:
     held = ", ".join(map(_holder, device._holders)) or (
         "nothing" if device.process_count == 0 else "?"
     )
-    return [*("?" if cell is None else str(cell) for cell in known), printable(held)]
+    return [
+        *("?" if cell is None else str(cell) for cell in known),
+        "(it does not answer)" if device._mute else printable(held),
+    ]
 
 
 def _holder(holder: Holder) -> str:
@@ -55,6 +58,8 @@ def _holder(holder: Holder) -> str:
 
 def _notes(inventory: Inventory) -> Iterator[str]:
     """Answers "I set the mask, so why is memory in use on the other card?"."""
+    if inventory._by_driver:
+        yield "This PyTorch sees no GPU. The first column is the index that a working one would use."
     for name, value in inventory._masks.items():
         yield f"{name}={value} applies only to programs started with it. nvidia-smi ignores it."
     for device in inventory.devices:

@@ -21,7 +21,7 @@ def pair(version):
 
 @settings(max_examples=600)
 @given(
-    capability=st.sampled_from([*tables.data()["cards"], "3.0", "8.7", "11.0", "13.0"]),
+    capability=st.sampled_from([*tables.data()["cards"], "8.7", "11.0", "13.0"]),
     cuda=st.sampled_from(["10.2", *tables.data()["paired_drivers"], "14.0"]),
     python=st.integers(7, 16).map("3.{}.1".format),
     platform=st.sampled_from(

@@ -307,3 +307,43 @@ def test_the_holder_of_a_full_gpu_is_named_locally_only():
     finding = cause("allocate", "CUDA out of memory.", nvml={"gpus": [gpu]})
     assert "trainer (4242)" in finding._local.summary
     assert finding.summary.endswith("3 of 24576 MiB are free. It is held by another process.")
+
+
+def test_an_experiment_outranks_the_kernel_log(host):
+    host.nvidia().kernel_log("NVRM: Xid (PCI:0000:01:00): 109, errorString CTX SWITCH TIMEOUT")
+    cured = [{"kind": "variable", "variable": "CUDA_VISIBLE_DEVICES", "cured": True, "count": 1}]
+    masked = {"variables": {"CUDA_VISIBLE_DEVICES": "9"}}
+    assert cause("driver", NO_GPUS, host, python=masked, experiments=cured).code == "devices_masked"
+
+
+@pytest.mark.parametrize(
+    ("device", "words"),
+    [
+        (0x102D, "470, the last"),
+        (0x1B80, "580, the last"),
+        (0x2204, "525.60.13 or later"),
+        (0x2B85, "570 or later, with the open"),
+    ],
+)
+def test_the_driver_to_install_fits_the_card(device, words, host):
+    torch = {"version": "2.9.1+cu128", "cuda": "12.8"}
+    assert words in cause("driver", NO_DRIVER, host.card(device=device), torch=torch).fix
+
+
+def test_amd_chips_that_rocm_may_not_serve_get_no_wheel(host):
+    assert cause("driver", NO_DRIVER, host.card(AMD, 0x515E)).code == "no_gpu"
+    finding = cause("driver", NO_DRIVER, host.card(AMD, 0x67DF, "amdgpu"))
+    assert (finding.code, finding._local.command) == ("wrong_vendor_build", None)
+
+
+def test_a_display_card_does_not_block_the_fix(host):
+    assert (
+        "+cu130 "
+        in cause("build", None, host.card(device=0x128B).card(device=0x2B85), torch=CPU).fix
+    )
+
+
+def test_libcudas_path_says_nothing_in_a_container_on_wsl(host):
+    libcuda = {"loaded": True, "init": 999, "path": "/usr/lib/x86_64-linux-gnu/libcuda.so.1"}
+    assert cause("driver", cuda_error(999), host.nodes("dxg"), libcuda=libcuda).code == "wsl_setup"
+    assert cause("driver", cuda_error(999), host.container(), libcuda=libcuda).code != "wsl_setup"

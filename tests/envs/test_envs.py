@@ -119,6 +119,7 @@ def test_kernels(tmp_path, home, make_venv):
     env, data = with_torch(make_venv("work/lab")), home / ".local/share/jupyter"
     argv = [str(env / "bin/python"), "-m", "ipykernel_launcher"]
     kernel(env / "share/jupyter", "python3", {"argv": ["python", "-m", "ipykernel_launcher"]})
+    kernel(env / "share/jupyter", "rel", {"argv": ["{resource_dir}/../../../../bin/python"]})
     kernel(data, "saved", json.dumps({"argv": argv}).encode("utf-8-sig"))
     kernel(data, "own", {"argv": argv, "env": {"FAKE_AT_MATMUL": "${HOW}"}})
     kernel(data, "ir", {"argv": ["R", "--slave"], "language": "R"})
@@ -133,13 +134,12 @@ def test_kernels(tmp_path, home, make_venv):
         kernel(data, name, content)
     checked = batch("envs", "--device", "cpu", "--details", env={"PATH": "", "HOW": "os.abort()"})
     reports = ours(checked["reports"], tmp_path)
-    assert reports["lab"]["kernels"] == ["python3", "saved"]
+    assert reports["lab"]["kernels"] == ["python3", "rel", "saved"]
     assert {name: report["code"] for name, report in reports.items()} == {
         "lab": "cpu_ok",
         "own": "compute_crash",
         "wrapped": "not_checked",
-        "removed": "interpreter_not_found",
-        **dict.fromkeys(("text", "list", "empty", "env"), "interpreter_broken"),
+        **dict.fromkeys(("text", "list", "empty", "env", "stale"), "interpreter_broken"),
     }
 
 

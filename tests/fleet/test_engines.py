@@ -160,9 +160,12 @@ def test_slurm_lists_the_nodes_that_it_cannot_have(slurm, tmp_path):
     with clusters.daemon(*slurm, "srun", "-w", "n3", "sleep", "100", log=tmp_path / "job"):
         assert idle(slurm, 2)
         text = fleet("--nodes", "n[1-5]", *options, enter=slurm)
-    assert (
-        list(verdicts(text).values())
-        == ["ecc_error", "node_unreachable", "not_checked", "node_unreachable", "node_unreachable"]
-    )
+    assert list(verdicts(text).values()) == [
+        "ecc_error",
+        "node_unreachable",
+        "not_checked",
+        "node_unreachable",
+        "node_unreachable",
+    ]
     assert len(json.loads(text)["reports"][0]["devices"]) == 16
     assert idle(slurm, 3)

@@ -6,7 +6,7 @@ from tests.support import run
 
 def test_ranges_expand_in_the_order_given_and_fold_again():
     names = nodes.expand("login,gpu[009-011] r[1-2]n[1,3]\ngpu010 127.0.0.[2-6/4]")
-    assert names == ["login", "gpu009", "gpu010", "gpu011", "r1n1", "r1n3", "r2n1", "r2n3", "127.0.0.2", "127.0.0.6"]
+    assert " ".join(names) == "login gpu009 gpu010 gpu011 r1n1 r1n3 r2n1 r2n3 127.0.0.2 127.0.0.6"
     assert nodes.fold(["gpu117", "gpu003"]) == "gpu[003,117]"
 
 

@@ -86,9 +86,12 @@ def another_build(case: Case, backend: str | None, newer: bool = False) -> Remed
         step = "Create the environment again with a 64-bit CPython that is not free-threaded."
         return _unfit(step, "The tables list no build for this kind of Python.", "likely")
     needs = replace(needs_of(case, backend), newer=newer)
+    if unknown := _too_little_known(case, needs):
+        return unknown
     wheel = wheels.choose(needs)
-    if wheel is None and len(needs.capabilities) > 1 and case.gpu and case.gpu.capability:
-        needs = replace(needs, capabilities=(case.gpu.capability,))  # No one build serves them all.
+    if wheel is None and len(needs.capabilities) > 1:  # No one build serves them all.
+        chosen = case.gpu.capability if case.gpu and case.live else None
+        needs = replace(needs, capabilities=(chosen or max(needs.capabilities, key=numbers),))
         wheel = wheels.choose(needs)
     if wheel is None:
         return _nothing_fits(needs)
@@ -99,6 +102,19 @@ def another_build(case: Case, backend: str | None, newer: bool = False) -> Remed
         return _beyond_the_tables(case.torch_name)
     command, before = Manager(e).install_wheel(wheel, needs.companions)
     return Remedy(_install_step(case, needs, wheel) + before, command, wheel)
+
+
+def _too_little_known(case: Case, needs: Needs) -> Remedy | None:
+    """No build suits every card, so without the card a command could be the wrong one."""
+    if needs.backend == "rocm" and not needs.gfx and case.live:
+        ids = (gpu.device for gpu in case.e.host.pci or () if gpu.vendor == "amd")
+        if not any(tables.is_listed("amd_devices", device) for device in ids):
+            step = "See whether ROCm supports this GPU. If so, load amdgpu and check again."
+            return _unfit(step, "ROCm's driver lists no GPU, so what fits is unknown.", "unknown")
+    # A driver older than Blackwell leaves only builds that reach back to old cards.
+    any_card = not needs.driver_cuda or numbers(needs.driver_cuda) >= (12, 8)
+    unread = {"cuda": not needs.capabilities and any_card, "rocm": not needs.gfx}
+    return another_build(case, None) if unread.get(needs.backend) and not case.live else None
 
 
 def same_build(case: Case) -> Remedy:

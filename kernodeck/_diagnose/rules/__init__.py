@@ -6,6 +6,7 @@ each module matter: the specific before the general.
 
 from kernodeck._diagnose.rules import (
     absent,
+    architecture,
     build,
     computing,
     devices,
@@ -26,7 +27,7 @@ CAUSES = (
     shadowing.RULES + importing.RULES,
     unfinished.RULES,
     build.RULES + devices.RULES + driver.RULES + absent.RULES,
-    computing.RULES,
+    computing.RULES + architecture.RULES,
     program.RULES,
 )
 LAST_RESORT = unknown.RULES

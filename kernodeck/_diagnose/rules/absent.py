@@ -2,12 +2,14 @@
 
 from kernodeck._diagnose import codes, signs, tables
 from kernodeck._diagnose.case import Case
+from kernodeck._diagnose.fixes.install import needs_of
 from kernodeck._diagnose.fixes.shell import Commands
 from kernodeck._diagnose.rules.base import Findings, Rules
 from kernodeck._diagnose.rules.build import finds_no_driver
 from kernodeck._diagnose.rules.driver import CUDA, NOT_LOADED
 
 RULES = Rules()
+FIRST_BLACKWELL_DRIVER = "570"
 
 
 @RULES.add("driver", backends=CUDA)
@@ -68,6 +70,10 @@ def not_loaded(case: Case) -> Findings:
         )
     elif not (case.nvml_error(NOT_LOADED) or (installed and unbound and cards)):
         return
+    elif e.host.wsl or e.python.system == "Windows":  # There is no module to load.
+        step = "Reinstall the NVIDIA driver on Windows, then reboot."
+        owner = codes.WSL_SETUP if e.host.wsl else code
+        yield owner.finding("Windows' NVIDIA driver does not answer.", step, confidence="likely")
     elif holder == "nouveau":
         step = "Blacklist nouveau, rebuild the initramfs, and reboot."
         yield code.finding("The nouveau driver holds the GPU in place of NVIDIA's.", step)
@@ -97,19 +103,34 @@ def not_loaded(case: Case) -> Findings:
         yield code.finding(command=command, confidence=case.from_message)
 
 
-@RULES.add("driver", backends=CUDA, logs=False)
+def _fitting_driver(case: Case) -> str:
+    """The card decides before the build does: another build is had more easily."""
+    e = case.e
+    newest = max(needs_of(case, "cuda").capabilities, key=tables.numbers, default=None)
+    if last := tables.last_driver(newest):
+        return f"NVIDIA driver {last}, the last for this card"
+    floor = e.torch.cuda and tables.driver_floor(e.torch.cuda, e.python.system)
+    if tables.numbers(newest) >= (10,):
+        floor = max(floor or "0", FIRST_BLACKWELL_DRIVER, key=tables.numbers)
+        modules = ", with the open modules" * (e.python.system == "Linux")
+        return f"NVIDIA driver {floor} or later{modules}"
+    return f"NVIDIA driver {floor} or later" if floor else "the NVIDIA driver"
+
+
+@RULES.add("driver", backends=CUDA)
 def missing(case: Case) -> Findings:
-    if not finds_no_driver(case):
+    if not (finds_no_driver(case) and (case.live or case.e.host.pci)):
         return
-    e, cuda = case.e, case.e.torch.cuda
+    e = case.e
     if e.host.module_loaded:
         yield codes.LIBCUDA_MISSING.finding()
         return
-    floor = cuda and tables.driver_floor(cuda, e.python.system)
-    where = "on the host, " if e.host.container else ""
-    step = f"Install the NVIDIA driver, {f'{floor} or later, ' if floor else ''}{where}then reboot."
+    where = ", on the host" if e.host.container else ""
+    step = f"Install {_fitting_driver(case)}{where}, then reboot and check again."
     if "nvidia" in case.vendors:
-        yield codes.DRIVER_MISSING.finding("There is an NVIDIA GPU but no driver for it.", step)
+        yield codes.DRIVER_MISSING.finding(
+            "There is an NVIDIA GPU but no driver for it.", step, confidence=case.from_message
+        )
     else:
         summary = "There is no NVIDIA driver. Whether there is an NVIDIA GPU could not be seen."
         step = f"If there is one: {step[0].lower()}{step[1:]}"

@@ -2,12 +2,10 @@
 
 import re
 
-from kernodeck._diagnose import codes, signs, tables
+from kernodeck._diagnose import codes, signs
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.fixes.install import Remedy, another_build
-from kernodeck._diagnose.fixes.shell import Commands
-from kernodeck._diagnose.outcome import architectures, wrong_value
-from kernodeck._diagnose.rules.base import GPU_STAGES, Findings, Rules, candidates
+from kernodeck._diagnose.outcome import wrong_value
+from kernodeck._diagnose.rules.base import GPU_STAGES, Findings, Rules
 from kernodeck._model.facts import Gpu
 from kernodeck._model.plan import COMPUTE_STAGES
 from kernodeck._model.report import Finding
@@ -88,10 +86,7 @@ def _mib(size: str | None) -> float | None:
 
 
 def _full(case: Case, gpu: Gpu | None) -> Finding:
-    code, summary = (
-        codes.OUT_OF_MEMORY,
-        "The GPU refused even a 2x2 product",
-    )
+    code, summary = codes.OUT_OF_MEMORY, "The GPU refused even a tiny allocation"
     if gpu is None or gpu.free_mib is None:
         return code.finding(f"{summary} for lack of memory.{_holders(gpu)}")
     if gpu.free_mib < ROOM_FOR_A_CONTEXT_MIB:
@@ -112,10 +107,17 @@ def out_of_memory(case: Case) -> Findings:
     if case.live:
         yield _full(case, gpu)
         return
-    total, own, free = (
+    total, free, own, reserve, in_all = (
         _mib(case.text.value(sign))
-        for sign in (signs.CAPACITY, signs.OWN_MEMORY, signs.FREE_MEMORY)
+        for sign in (
+            signs.CAPACITY,
+            signs.FREE_MEMORY,
+            signs.OWN_MEMORY,
+            signs.OWN_RESERVE,
+            signs.OWN_IN_ALL,
+        )
     )
+    own = in_all or (None if own is None else own + (reserve or 0))
     smaller = "Use a smaller batch, a lower precision or a smaller model."
     if total is None or own is None:
         yield code.finding(alternative=f"If your own program holds it: {smaller.lower()}")
@@ -127,47 +129,3 @@ def out_of_memory(case: Case) -> Findings:
         yield code.finding(
             "The program itself filled the GPU's memory.", smaller, action="change_code"
         )
-
-
-@RULES.add(*GPU_STAGES, backends=("cuda", "rocm"))
-def architecture(case: Case) -> Findings:
-    code, gpu, archs = codes.ARCH_UNSUPPORTED, case.gpu, architectures(case.e)
-    failed = case.cuda_error(209) or case.text.has(signs.NO_KERNELS)
-    target = gpu and (gpu.capability if case.backend != "rocm" else gpu.gfx)
-    if not (target and archs):
-        if failed or case.text.has(signs.ARCH_WARNING):
-            remedy = (
-                another_build(case, case.backend or "cuda") if target else another_build(case, None)
-            )
-            yield from remedy.findings(code, code.meaning, "likely")
-            if case.backend == "rocm" and not case.live:
-                yield from candidates("HIP found no kernels.", codes.INTEGRATED_GPU_SELECTED)
-        return
-    has_kernels = target in archs or tables.has_kernels(archs, target)
-    summary = f"{case.torch_name} has no kernels for the {case.gpu_name} ({target})"
-    summary += f". It was built for {' '.join(archs)}."
-    if has_kernels and failed and not case.live:
-        seen = "Some code has no kernels for this GPU, though PyTorch itself has."
-        yield from candidates(seen, codes.EXTENSION_MISMATCH)
-    elif has_kernels:
-        return
-    elif failed or not tables.has_ptx(archs, target):
-        remedy = (
-            _rocm_remedy(case, target) if case.backend == "rocm" else another_build(case, "cuda")
-        )
-        yield from remedy.findings(code, summary, "confirmed" if failed else "likely")
-    elif case.text.has(signs.ARCH_WARNING) and not case.live:
-        remedy = another_build(case, "cuda")
-        summary += " The driver must compile them at first use, which is slow and can fail."
-        yield code.finding(
-            summary, remedy.step, remedy.command, confidence="likely", severity="warning"
-        )
-
-
-def _rocm_remedy(case: Case, gfx: str) -> Remedy:
-    remedy = another_build(case, "rocm")
-    if remedy.command or not (gfx.startswith("gfx103") and "gfx1030" in case.e.torch.archs):
-        return remedy
-    command = Commands(case.e).export("HSA_OVERRIDE_GFX_VERSION", "10.3.0")
-    step = "No build has them. Set HSA_OVERRIDE_GFX_VERSION=10.3.0 to use those of gfx1030."
-    return Remedy(step, command, obstacle=remedy.obstacle, action="change_setting")

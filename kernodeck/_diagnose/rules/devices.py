@@ -20,6 +20,8 @@ def _may_be_hardware(case: Case) -> bool:
     """Whether the error leaves room for a broken GPU to be its cause."""
     if not case.live:
         return True
+    if any(experiment.cured for experiment in case.e.experiments):
+        return False  # Proof outranks an old line in the log.
     settled = case.text.has(signs.DRIVER_TOO_OLD) or case.text.has(signs.OUT_OF_MEMORY)
     return bool(case.cuda_errors) and not (
         settled or case.cuda_error(34, 35, 803, 804, *ASKED_TOO_MUCH)
@@ -139,7 +141,7 @@ def index_out_of_range(case: Case) -> Findings:
         case.e.torch.count,
     )
     if not case.live:
-        if case.cuda_error(101) and not case.starting:
+        if (case.cuda_error(101) and not case.starting) or case.text.has(signs.BAD_INDEX):
             yield code.finding(confidence="likely")
     elif count is not None and index >= count > 0:
         summary = f"There is no GPU {index}: PyTorch sees {count}, numbered from 0"

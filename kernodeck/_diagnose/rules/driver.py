@@ -7,7 +7,7 @@ from kernodeck._diagnose.case import Case
 from kernodeck._diagnose.fixes.install import another_build
 from kernodeck._diagnose.fixes.shell import Commands, Secret
 from kernodeck._diagnose.outcome import architectures
-from kernodeck._diagnose.rules.base import GPU_STAGES, Findings, Rules
+from kernodeck._diagnose.rules.base import GPU_STAGES, Findings, Rules, candidates
 from kernodeck._diagnose.rules.build import finds_no_driver
 from kernodeck._diagnose.rules.shadowing import drop_entries
 from kernodeck._diagnose.tables import numbers
@@ -126,7 +126,9 @@ def too_old(case: Case) -> Findings:
             action="update_driver",
         )
         return
-    failed = case.stage == "driver" if case.live else not e.torch.available
+    bridged = e.torch.available or case.text.has(signs.COMPATIBILITY_ON)
+    failed = case.stage == "driver" if case.live else not bridged
+    seen = case.live or said or case.cuda_errors or case.text.has(signs.UNUSABLE)
     if not (said or (older and failed) or (case.cuda_error(35) and supported)):
         return
     floor = built and tables.driver_floor(built, e.python.system)
@@ -148,7 +150,9 @@ def too_old(case: Case) -> Findings:
     else:
         remedy = another_build(case, "cuda")
         alternative = None if futile else f"Or {update}"
-        yield from remedy.findings(codes.DRIVER_TOO_OLD, summary, alternative=alternative)
+        yield from remedy.findings(
+            codes.DRIVER_TOO_OLD, summary, "confirmed" if seen else "likely", alternative
+        )
 
 
 @RULES.add("driver", backends=("cuda", "rocm", "xpu"))
@@ -169,7 +173,7 @@ def wsl(case: Case) -> Findings:
     elif case.live and not case.nodes("dxg"):
         step = "Install a current GPU driver on Windows, then run wsl --update there."
         yield code.finding("WSL has no GPU device (dxg).", step)
-    elif case.backend == "cuda" and e.libcuda.path and "/wsl/" not in e.libcuda.path:
+    elif e.libcuda.init and not e.host.container and "/wsl/" not in (e.libcuda.path or "/wsl/"):
         summary = f"A Linux driver's libcuda{_loaded(case)} hides the one that WSL provides."
         yield code.finding(summary, "Uninstall the Linux NVIDIA driver packages inside WSL.")
     elif case.backend in ("cuda", None) and (
@@ -188,6 +192,8 @@ def container_lost(case: Case) -> Findings:
         filtered = case.e.kernel.open_errors.get("/dev/nvidiactl") == "EPERM"
         if case.e.host.container and (filtered or case.nvml_error(UNKNOWN)):
             yield codes.CONTAINER_LOST_GPU.finding(confidence="confirmed" if filtered else "likely")
+    elif case.nvml_error(UNKNOWN) and case.e.python.system == "Windows":
+        yield from candidates("NVML does not start.", codes.GPU_LOST, codes.DRIVER_MISMATCH)
     elif case.nvml_error(UNKNOWN):
         yield codes.CONTAINER_LOST_GPU.finding(confidence="likely")
 

@@ -30,6 +30,14 @@ def torch_missing(case: Case) -> Findings:
     said = not case.live and case.text.has(signs.NO_TORCH + signs.TORCH_NOT_COLLECTED)
     if not (said or package.found is False):
         return
+    if said and case.text.has(signs.BUILD_ISOLATION):
+        yield codes.TORCH_MISSING.finding(
+            "A package needs PyTorch to build, and the installer builds it in an empty environment.",
+            "With PyTorch installed, install that package again with --no-build-isolation.",
+            confidence="likely",
+            action="change_setting",
+        )
+        return
     summary = "PyTorch is not installed for this interpreter."
     if package.origin:
         summary += f" {private(package.origin, 'A folder named torch')} holds no PyTorch."
@@ -150,12 +158,24 @@ def mixed_wheels(case: Case) -> Findings:
 def missing_library(case: Case) -> Findings:
     # Outside an import, or in a log, a missing library may be any package's.
     names = case.text.values(signs.MISSING_LIBRARY)
+    if not case.live:
+        raised = tuple(
+            name.partition(".so")[0] for name in case.text.values(signs.RAISED_FOR_LIBRARY)
+        )
+        names = [name for name in names if name.startswith(raised)]
     ours = [n for n in names if WHEEL_LIBRARY.fullmatch(n) or SYSTEM_LIBRARY.fullmatch(n)]
     names = [n for n in ours or (names if case.stage == "import" else ()) if "libcuda.so" not in n]
     if not names or (case.live and names[0] not in case.error.message):
         return
     code, name = codes.LIBRARY_MISSING, names[0]
-    if WHEEL_LIBRARY.fullmatch(name):
+    wanted = re.match(r"libcu(?:dart|blas|blasLt)\.so\.(\d+)", name)
+    built = tables.numbers(case.e.torch.cuda)[:1]
+    if not case.live and (
+        case.backend == "cpu" or (wanted and built and (int(wanted[1]),) != built)
+    ):
+        summary = f"Something asks for {name}, which {case.torch_name} does not use."
+        yield codes.EXTENSION_MISMATCH.finding(summary, confidence="likely")
+    elif WHEEL_LIBRARY.fullmatch(name):
         summary = f"{name}, which belongs with PyTorch, is missing."
         yield from same_build(case).findings(code, summary, case.from_message)
     else:

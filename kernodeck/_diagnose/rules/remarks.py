@@ -18,7 +18,9 @@ RULES = Rules()
 @RULES.add()
 def numpy_abi(case: Case) -> Findings:
     # Any module can print NumPy's banner. From 2.3 on, it is not torch's.
-    if case.text.has(signs.NUMPY_ABI) and numbers(case.e.torch.version) < (2, 3):
+    version = numbers(case.e.torch.version)
+    others = not version and case.text.has(signs.IN_A_PACKAGE) and "torch" not in case.e.log
+    if case.text.has(signs.NUMPY_ABI) and version < (2, 3) and not others:
         manager = Manager(case.e)
         by_conda = "numpy" in case.e.environment.conda_packages
         command = manager.conda_install("numpy<2") if by_conda else manager.install("numpy<2")

@@ -55,7 +55,7 @@ def compute_failed(case: Case) -> Findings:
 def ambiguous(case: Case) -> Findings:
     text, c = case.text, codes
     bug = next((what for number, what in PROGRAM_BUGS.items() if case.cuda_error(number)), None)
-    if bug:
+    if bug := bug or (PROGRAM_BUGS[710] if text.has(signs.KERNEL_ASSERTION) else None):
         yield c.COMPUTE_FAILED.finding(
             f"The GPU reported {bug}, which is nearly always a bug in the program.",
             "Run it with CUDA_LAUNCH_BLOCKING=1 to find the line, and look at indices and labels.",
@@ -97,7 +97,7 @@ def ambiguous(case: Case) -> Findings:
     elif case.cuda_errors:
         code = c.DRIVER_INIT_FAILED if case.starting else c.COMPUTE_FAILED
         yield from candidates(f"CUDA reported error {case.cuda_errors[0]}.", code)
-    elif text.has(signs.UNUSABLE) and case.backend != "mps":
+    elif text.has(signs.UNUSABLE) and case.backend != "mps" and not case.e.torch.available:
         build = (c.CPU_BUILD,) if case.backend is None else ()
         driver = () if case.driver_version else (c.DRIVER_MISSING, c.CONTAINER_NO_GPU)
         others = (c.DEVICES_MASKED, c.DEVICE_PERMISSION, c.UVM_UNAVAILABLE)
