@@ -15,7 +15,7 @@ test: torch
 	$(PYTEST) -n 2 -m "not rig and not gpu"
 
 test-rigs: torch
-	$(BIN)/python -m fixtures.environments oldest numpy2 cpu
+	$(BIN)/python -m fixtures.environments oldest numpy2 cpu models
 	$(PYTEST) -n 2 --dist loadfile -m rig
 
 # It installs nothing, so that it needs no network. GPU_PYTHON names the interpreter to check.

@@ -17,14 +17,18 @@ def device_type(backend: str) -> str:
     return "cuda" if backend == "rocm" else backend
 
 
-def describe_build(session: Session) -> None:
-    torch = session.torch
-    session.calling("torch.version")
+def build_facts(torch: Any) -> dict[str, object]:
     cuda, hip = torch.version.cuda, getattr(torch.version, "hip", None)
     xpu = optional(lambda: torch.xpu._is_compiled()) or getattr(torch.version, "xpu", None)
     backend = backend_of(cuda, hip, xpu, optional(lambda: torch.backends.mps.is_built()))
-    session.facts("torch", version=str(torch.__version__), cuda=cuda, hip=hip, backend=backend)
-    session.choose_backend(backend)
+    return {"version": str(torch.__version__), "cuda": cuda, "hip": hip, "backend": backend}
+
+
+def describe_build(session: Session) -> None:
+    session.calling("torch.version")
+    facts = build_facts(session.torch)
+    session.facts("torch", **facts)
+    session.choose_backend(str(facts["backend"]))
 
 
 def start_driver(session: Session) -> None:

@@ -32,6 +32,7 @@ PROBES = {
     "gradient": "compute.differentiate",
     "synchronize": "compute.synchronize",
     "isolate": "lanes.isolate",
+    "program": "program.run",
     "survey": "beside.survey",
     "host": "host.describe",
     "kernel": "kernel.describe",
@@ -58,10 +59,10 @@ def run(marker: str, job_line: bytes, path: SearchPath) -> None:
     gc.disable()  # The process is short-lived, and collections slow `import torch` by a fifth.
     job = json.loads(job_line)
     channel = Channel(marker, job.get("max_line"))
-    limit_s = job["limit_s"]
-    if job["sent_at"] is not None:
+    limit_s = job["limit_s"]  # None: the user's program has no time limit.
+    if limit_s is not None and job["sent_at"] is not None:
         limit_s -= max(0.0, time.time() - job["sent_at"])
-    session = Session(channel, job, path, time.monotonic() + limit_s)
+    session = Session(channel, job, path, time.monotonic() + (limit_s or 0))
     safety.arm(channel, limit_s, job["sentinel"])
     channel.send("hello", pid=os.getpid())
     if job.get("elsewhere"):
@@ -97,14 +98,16 @@ def _run_stage(session: Session, stage: str, probe: Callable[[Session], object])
     except Stop:
         error = {"type": "Stop"}
     except SystemExit as request:
+        if stage == "program":
+            raise
         os._exit(request.code if isinstance(request.code, int) else int(request.code is not None))
     except BaseException as raised:
-        error = _describe(raised)
+        error = describe(raised)
     session.channel.send("end", stage=stage, error=error)
     return error is None
 
 
-def _describe(error: BaseException) -> dict[str, object]:
+def describe(error: BaseException) -> dict[str, object]:
     """The exception with its causes. torch often wraps the telling one in another."""
     chain = [error]
     while len(chain) < 5:

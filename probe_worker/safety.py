@@ -15,7 +15,7 @@ SENTINEL_GRACE_S = 1.0  # Lets the worker's own timer print the stack first.
 _alive: list[object] = []  # Native code holds pointers to these.
 
 
-def arm(channel: Channel, limit_s: float, sentinel: bool) -> None:
+def arm(channel: Channel, limit_s: float | None, sentinel: bool) -> None:
     if sys.platform == "win32":
         import msvcrt
 
@@ -26,7 +26,7 @@ def arm(channel: Channel, limit_s: float, sentinel: bool) -> None:
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core of torch takes seconds.
         if sentinel:
-            _start_sentinel(limit_s + SENTINEL_GRACE_S)
+            _start_sentinel(float("inf") if limit_s is None else limit_s + SENTINEL_GRACE_S)
     null = os.open(os.devnull, os.O_RDONLY)
     os.dup2(null, 0)
     os.close(null)
@@ -38,11 +38,12 @@ def arm(channel: Channel, limit_s: float, sentinel: bool) -> None:
     dump_stacks(channel.fd, limit_s)
 
 
-def dump_stacks(fd: int, limit_s: float) -> None:
+def dump_stacks(fd: int, limit_s: float | None) -> None:
     """Print the Python stack there on a crash, or when time is up, and then exit."""
     faulthandler.enable(fd, all_threads=False)
     # This timer runs in a native thread: it needs neither the GIL nor signals.
-    faulthandler.dump_traceback_later(max(limit_s, 0.05), file=fd, exit=True)
+    if limit_s is not None:
+        faulthandler.dump_traceback_later(max(limit_s, 0.05), file=fd, exit=True)
 
 
 def _start_sentinel(limit_s: float) -> None:
@@ -53,6 +54,7 @@ def _start_sentinel(limit_s: float) -> None:
     if sys.platform == "win32":
         return
     import select
+    import signal
 
     worker = os.getpid()
     try:
@@ -62,6 +64,11 @@ def _start_sentinel(limit_s: float) -> None:
     if os.fork():
         return
     try:
+        for number in (
+            signal.SIGINT,
+            signal.SIGTERM,
+        ):  # Sent to the group, they are for the worker.
+            signal.signal(number, signal.SIG_IGN)
         os.closerange(1, 1024)
         end = time.monotonic() + limit_s
         while os.getppid() == worker and time.monotonic() < end:

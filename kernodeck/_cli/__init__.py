@@ -6,7 +6,7 @@ import click
 
 import kernodeck
 
-COMMANDS = ("check", "explain", "envs", "devices", "health", "serve", "fleet")
+COMMANDS = ("check", "explain", "envs", "devices", "health", "serve", "fleet", "run", "diff")
 DEFAULT = "check"
 
 

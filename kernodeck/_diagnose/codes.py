@@ -74,6 +74,22 @@ CPU_OK = Code("cpu_ok", 0, "computation", "none",
 QUICK_OK = Code("quick_ok", 0, "driver", "none",
     "A quick check found no fault. PyTorch was not imported and nothing was computed.",
     "Leave out --quick to verify a computation.")
+PROGRAM_OK = Code("program_ok", 0, "program", "none",
+    "The program exited 0, and nothing was seen to be wrong.",
+    "Nothing needs to change.")
+MEMORY_GROWTH = Code("memory_growth", 0, "program", "change_code",
+    "Memory grew from step to step, so a long run will run out.",
+    "Find the tensors that each step keeps: store loss.item(), not loss.")
+PARAMETERS_NOT_UPDATED = Code("parameters_not_updated", 0, "program", "change_code",
+    "Training does not change the parameters.",
+    "See that the optimizer has this model's parameters and a rate above 0, and that zero_grad() "
+    "does not come between backward() and step().")
+INFERENCE_IN_TRAINING_MODE = Code("inference_in_training_mode", 0, "program", "change_code",
+    "The model only infers, but in training mode, where dropout and batch norm change its results.",
+    "Call model.eval() first.")
+INFERENCE_WITH_GRADIENTS = Code("inference_with_gradients", 0, "program", "change_code",
+    "The model only infers, but with gradients on, which costs memory and time.",
+    "Run it inside `with torch.inference_mode():`.")
 NUMPY_ABI = Code("numpy_abi", 0, "import", "reinstall_package",
     "PyTorch was built against NumPy 1 and NumPy 2 is installed, so .numpy() and from_numpy() "
     "fail.",
@@ -282,6 +298,9 @@ DRIVER_TIMEOUT = Code("driver_timeout", 7, "driver", "reboot",
 COMPUTE_TIMEOUT = Code("compute_timeout", 7, "computation", "reset_gpu",
     "The computation did not finish in time.",
     "Look for the driver's errors in the system log, then reset the GPU or reboot.")
+PROGRAM_STALLED = Code("program_stalled", 7, "program", "investigate",
+    "The program made no progress, and was ended.",
+    "Look at where its stack waits. If that is slow by nature, allow more with --stall.")
 
 STARTUP_CRASH = Code("startup_crash", 8, "interpreter", "change_interpreter",
     "The interpreter died before it reached PyTorch.",
@@ -295,6 +314,9 @@ DRIVER_CRASH = Code("driver_crash", 8, "driver", "update_driver",
 COMPUTE_CRASH = Code("compute_crash", 8, "computation", "investigate",
     "The interpreter died during the computation.",
     "Look for the driver's errors in the system log. If there are none, reinstall PyTorch.")
+PROGRAM_CRASH = Code("program_crash", 8, "program", "investigate",
+    "The program died of a signal.",
+    "Look at the last frame of its stack, and check the libraries with kernodeck --with extensions.")
 
 EXTENSION_MISMATCH = Code("extension_mismatch", 9, "extensions", "reinstall_package",
     "A compiled package was built for another PyTorch than the one installed.",
@@ -314,4 +336,25 @@ SHM_TOO_SMALL = Code("shm_too_small", 9, "distributed", "restart_container",
 FORK_AFTER_CUDA = Code("fork_after_cuda", 9, "program", "change_code",
     "A process was forked after CUDA had started, and the child cannot use the GPU.",
     'Call torch.multiprocessing.set_start_method("spawn") under `if __name__ == "__main__":`.')
+MASK_SET_TOO_LATE = Code("mask_set_too_late", 9, "program", "change_code",
+    "The program set CUDA_VISIBLE_DEVICES after CUDA had read it.",
+    "Set it before Python starts, or before any CUDA call. For a child process, pass it as env.")
+DEVICE_MISMATCH = Code("device_mismatch", 9, "program", "change_code",
+    "One operation was given tensors on different devices.",
+    "Move the inputs to the model's device: x = x.to(device). Tensor.to() returns a new tensor.")
+DTYPE_MISMATCH = Code("dtype_mismatch", 9, "program", "change_code",
+    "One operation was given tensors of types that do not go together.",
+    "Convert the inputs to the type that it expects. NumPy arrays are float64 by default.")
+WEIGHTS_UNREADABLE = Code("weights_unreadable", 9, "program", "change_code",
+    "The weights are not in a format that this code can load, or do not fit the model.",
+    "See that the file is whole (not a Git LFS pointer), and load it the way that it was saved.")
+NON_FINITE_LOSS = Code("non_finite_loss", 9, "program", "change_code",
+    "The loss became NaN or infinite.",
+    "Look at that step's data, lower the learning rate, or find the op with detect_anomaly().")
+OUTPUTS_INVALID = Code("outputs_invalid", 9, "program", "change_code",
+    "The outputs lack an id, repeat one, or hold values of the wrong number or not finite.",
+    "Mend what writes those rows before the long run.")
+PROGRAM_FAILED = Code("program_failed", 9, "program", "investigate",
+    "The program failed, for a cause that kernodeck does not know.",
+    "Read its own error, above.")
 # fmt: on

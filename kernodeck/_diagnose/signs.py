@@ -203,6 +203,30 @@ SHARED_MEMORY = _sign(
     r"unable to write to file </torch_",
     r"unable to allocate shared memory\(shm\)",
 )
+DEVICES_DIFFER = _sign(
+    "expected all tensors to be on the same device",
+    r"input type \(torch.cuda.\w{1,20}\) and weight type \(torch.(?!cuda)",
+    r"input type \(torch.(?!cuda)\w{1,20}\) and weight type \(torch.cuda",
+    "indices should be either on cpu or on the same device",
+    "device type tensor to numpy",
+    "is not on the expected device",
+    "placeholder storage has not been allocated on mps",
+)
+DTYPES_DIFFER = _sign(
+    r"(?:must|to) have the same dtype",
+    r"expected scalar type \w{1,20} but found",
+    r"found dtype \w{1,20} but expected",
+    r"\) and (?:weight|bias) type \([\w.:]{1,40}\) should be the same",
+    "to have one of the following scalar types",
+    "expected target dtype to be long",
+)
+BAD_WEIGHTS = _sign(
+    "pytorchstreamreader failed",
+    "unpicklingerror: invalid load key",
+    "weights only load failed",
+    "error while deserializing header",
+    r"in loading state_dict for",
+)
 FORKED = _sign("cannot re-initialize cuda in forked subprocess")
 
 # CUDA's error numbers, with the wordings and names that stand for each.

@@ -52,7 +52,7 @@ def _report(evidence: Evidence, gpus: list[Judged], units: list[Judged]) -> Repo
     torch, on_cpu = e.torch, e.plan.device == "cpu"
     has_no_backend = torch.imported and torch.backend == "cpu" and not on_cpu
     return Report(
-        status="ok" if not first else "error" if code.exit_code in OWN_FAILURES else "failed",
+        status=status_of(code),
         code=code.name,
         exit_code=code.exit_code,
         stage=_stage_of(first) if first else "complete",
@@ -81,6 +81,10 @@ def _report(evidence: Evidence, gpus: list[Judged], units: list[Judged]) -> Repo
         findings=findings,
         _evidence=evidence,
     )
+
+
+def status_of(code: codes.Code) -> report.Status:
+    return "error" if code.exit_code in OWN_FAILURES else "failed" if code.exit_code else "ok"
 
 
 def _passing(evidence: Evidence) -> codes.Code:

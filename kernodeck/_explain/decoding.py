@@ -30,7 +30,7 @@ def text_chunks(stream: BinaryIO) -> Iterator[str]:
         if stat.S_ISREG(status.st_mode) and status.st_size > MAX_BYTES:
             raise UsageError(TOO_LARGE)
     data, total = stream.read(CHUNK), 0
-    decoder = codecs.getincrementaldecoder(_encoding(data[:SAMPLE]))("replace")
+    decoder = codecs.getincrementaldecoder(encoding_of(data[:SAMPLE]))("replace")
     text = decoder.decode(data)
     _refuse_binary(data, text)
     while data:
@@ -43,7 +43,7 @@ def text_chunks(stream: BinaryIO) -> Iterator[str]:
         text = decoder.decode(data)
 
 
-def _encoding(sample: bytes) -> str:
+def encoding_of(sample: bytes) -> str:
     for mark, encoding in BYTE_ORDER_MARKS.items():
         if sample.startswith(mark):
             return encoding

@@ -8,7 +8,6 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 from kernodeck._fleet.node import ANSWER_WITHIN_S, CONNECT_S, Order
 from kernodeck._fleet.nodes import fold
@@ -160,7 +159,6 @@ class _Step:
                 list(srun.exchange())
                 PLATFORM.wait([srun], 0.02)
             if srun.status() is None:
-                with suppress(OSError):
-                    os.kill(srun.pid, signal.SIGTERM)
+                srun.ask_to_stop(signal.SIGTERM)
         srun.kill()
         srun.close()

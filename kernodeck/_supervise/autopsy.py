@@ -39,7 +39,10 @@ def _effort(process: psutil.Process) -> tuple[float, int]:
 
 
 def examine(
-    process: psutil.Process, before: tuple[float, int] | None, found: dict[str, Any]
+    process: psutil.Process,
+    before: tuple[float, int] | None,
+    found: dict[str, Any],
+    has_timer: bool,
 ) -> None:
     """Add to `found` as each fact comes, so that a read that blocks loses only the rest."""
     stopped = process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
@@ -50,8 +53,9 @@ def examine(
         found["advancing"] = not stopped and (found["advancing"] or busy)
     with suppress(OSError, psutil.Error):
         found["library"] = culprit(native_stack(process))
-    if stopped and sys.platform != "win32":
-        # Its timer is stopped with it. A pending abort prints its stack before it runs further.
+    if (stopped or not has_timer) and sys.platform != "win32":
+        # No timer will print its stack. A pending abort does, before it runs any further.
+        found["aborted"] = True
         process.send_signal(signal.SIGABRT)
         process.send_signal(signal.SIGCONT)
 

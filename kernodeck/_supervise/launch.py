@@ -25,7 +25,7 @@ class LaunchError(Exception):
         self.problem, self.detail = problem, detail
 
 
-def start(target: Target) -> Process:
+def start(target: Target, files: tuple[int, ...] = ()) -> Process:
     """This touches the file system, and so can block. The caller bounds it."""
     if target.refusal:
         raise LaunchError(*target.refusal[:2])
@@ -39,7 +39,7 @@ def start(target: Target) -> Process:
         env = {name: value for name, value in merged.items() if value is not None}
         argv = [locate(target.python, env.get("PATH")), "-c", BOOTSTRAP]
     try:
-        return PLATFORM.spawn(argv, env, target.cwd)
+        return PLATFORM.spawn(argv, env, target.cwd, files)
     except OSError as error:
         if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN):
             raise LaunchError("no_resources", error.strerror) from error

@@ -17,7 +17,13 @@ CHUNK = 1 << 16
 
 
 class _Process:
-    def __init__(self, argv: Sequence[str], env: Mapping[str, str], cwd: str | None) -> None:
+    def __init__(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        cwd: str | None,
+        files: Sequence[int] = (),
+    ) -> None:
         self._lifeline = os.pipe() if KILLS_ORPHANS else ()
         try:
             # All pipes: a survivor that held our stderr would keep `$(kernodeck 2>&1)` waiting.
@@ -30,12 +36,12 @@ class _Process:
                 env=env,
                 cwd=cwd,
                 start_new_session=True,
-                pass_fds=self._lifeline[:1],
+                pass_fds=(*self._lifeline[:1], *files),
             )
         except BaseException:
             self._close_lifeline()
             raise
-        self.pid = self._child.pid
+        self.pid, self.handles = self._child.pid, list(files)
         self._arm_lifeline()
         assert self._child.stdin
         assert self._child.stdout
@@ -89,9 +95,12 @@ class _Process:
     def status(self) -> int | None:
         return self._child.poll()
 
-    def kill(self) -> None:
+    def ask_to_stop(self, number: int) -> None:
         with suppress(OSError):
-            os.killpg(self.pid, signal.SIGKILL)
+            os.killpg(self.pid, number)
+
+    def kill(self) -> None:
+        self.ask_to_stop(signal.SIGKILL)
 
     def close(self) -> None:
         for pipe in (self.stdin, *self.outputs.values()):
@@ -100,8 +109,10 @@ class _Process:
         self._close_lifeline()
 
 
-def spawn(argv: Sequence[str], env: Mapping[str, str], cwd: str | None) -> _Process:
-    return _Process(argv, env, cwd)
+def spawn(
+    argv: Sequence[str], env: Mapping[str, str], cwd: str | None, files: Sequence[int] = ()
+) -> _Process:
+    return _Process(argv, env, cwd, files)
 
 
 def wait(processes: Sequence[Any], seconds: float) -> None:

@@ -11,6 +11,13 @@ class Process(Protocol):
     @property
     def pid(self) -> int: ...
 
+    @property
+    def handles(self) -> list[int]:
+        """The numbers by which the child knows the files that it was handed."""
+
+    def ask_to_stop(self, number: int) -> None:
+        """Send its tree a signal that it may handle."""
+
     def send(self, data: bytes) -> None:
         """Queue bytes for stdin, which stays open until `close`."""
 
@@ -30,7 +37,13 @@ class Platform(Protocol):
     KILLS_ORPHANS: bool
     """Whether the kernel ends the tree when this process is killed."""
 
-    def spawn(self, argv: Sequence[str], env: Mapping[str, str], cwd: str | None) -> Process: ...
+    def spawn(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        cwd: str | None,
+        files: Sequence[int] = (),
+    ) -> Process: ...
 
     def wait(self, processes: Sequence[Process], seconds: float) -> None:
         """Sleep until one of them may have something to exchange."""

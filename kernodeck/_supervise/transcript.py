@@ -38,7 +38,7 @@ class Transcript:
         seen = dict(journal.overdue or {})
         if ending == "died" and (journal.overdue is not None or stacks.timed_itself_out(dumps)):
             ending = "timeout"
-        if ending == "timeout" and not seen.get("stopped") and stacks.fatal_signal(dumps):
+        if ending == "timeout" and not seen.get("aborted") and stacks.fatal_signal(dumps):
             ending, status = "died", None  # It crashed, and then hung in the crash handler.
         if ending == "died":
             signal, library = self._signal(status, dumps), stacks.culprit(journal.native)

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -52,7 +53,18 @@ class _Limits(ctypes.Structure):
 
 
 class _Process:
-    def __init__(self, argv: Sequence[str], env: Mapping[str, str], cwd: str | None) -> None:
+    def __init__(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        cwd: str | None,
+        files: Sequence[int] = (),
+    ) -> None:
+        self.handles = [msvcrt.get_osfhandle(fd) for fd in files]
+        for inherited in self.handles:
+            os.set_handle_inheritable(inherited, True)
+        # A program shares our console, and so gets Ctrl-C as it would. A probe does not.
+        console = 0 if files else subprocess.CREATE_NO_WINDOW
         # Suspended until it is in the job: a venv's python.exe starts a child at once.
         self._child = subprocess.Popen(
             argv,
@@ -62,7 +74,8 @@ class _Process:
             bufsize=0,
             env=env,
             cwd=cwd,
-            creationflags=CREATE_SUSPENDED | subprocess.CREATE_NO_WINDOW,
+            creationflags=CREATE_SUSPENDED | console,
+            startupinfo=subprocess.STARTUPINFO(lpAttributeList={"handle_list": list(self.handles)}),
         )
         self.pid = self._child.pid
         handle = wintypes.HANDLE(int(self._child._handle))  # type: ignore[attr-defined]
@@ -106,6 +119,11 @@ class _Process:
     def status(self) -> int | None:
         return self._child.poll()
 
+    def ask_to_stop(self, number: int) -> None:
+        """Ctrl-C has reached it through the console. Windows has no other signal to handle."""
+        if number != signal.SIGINT:
+            self.kill()
+
     def kill(self) -> None:
         _kernel32.TerminateJobObject(self._job, 1)
         with suppress(OSError):
@@ -119,8 +137,10 @@ class _Process:
                 self._outputs.popitem()[1].close()
 
 
-def spawn(argv: Sequence[str], env: Mapping[str, str], cwd: str | None) -> _Process:
-    return _Process(argv, env, cwd)
+def spawn(
+    argv: Sequence[str], env: Mapping[str, str], cwd: str | None, files: Sequence[int] = ()
+) -> _Process:
+    return _Process(argv, env, cwd, files)
 
 
 def wait(processes: Sequence[object], seconds: float) -> None:

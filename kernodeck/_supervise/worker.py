@@ -1,11 +1,12 @@
 """One worker's life, from launch to the verdict on how it ended."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from kernodeck._model.plan import Target
+from kernodeck._model.plan import MAX_TIMEOUT_S, Target
 from kernodeck._model.run import Ending, Run
 from kernodeck._supervise import launch
 from kernodeck._supervise.bounded import bounded
@@ -30,10 +31,15 @@ class Job:
     options: Mapping[str, object] = field(default_factory=dict)
     dispensable: tuple[str, ...] = ()  # Stages whose failure does not stop the rest.
     autopsy: bool = False  # Whether a hang is worth half a second to explain.
+    files: tuple[int, ...] = ()  # Open descriptors to hand over. The job names them as `handles`.
 
     def as_sent(self, limit_s: float, sent_at: float | None, sentinel: bool) -> dict[str, object]:
         """`sent_at` lets a worker on this machine take its own start-up off the limit."""
-        timing = {"limit_s": limit_s, "sent_at": sent_at, "sentinel": sentinel}
+        timing = {
+            "limit_s": limit_s if math.isfinite(limit_s) else None,
+            "sent_at": sent_at,
+            "sentinel": sentinel,
+        }
         return {**self.options, "stages": self.stages, "dispensable": self.dispensable, **timing}
 
 
@@ -46,7 +52,7 @@ class Worker:
         self.journal = self._transcript.journal
         self.run: Run | None = None
         self.process: Process | None = None
-        self.deadline = deadline
+        self.deadline, self._has_timer = deadline, math.isfinite(deadline)
         self._target, self.job = target, job
         self._effort: list[tuple[float, int] | None] = []
         self._stuck: list[tuple[int | None, Any]] = []  # Each overdue lane (or None), its process.
@@ -58,7 +64,9 @@ class Worker:
         target, job = self._target, self.job
         try:
             self.process = bounded(
-                lambda: launch.start(target), self.deadline - time.monotonic(), _abandon
+                lambda: launch.start(target, job.files),
+                min(self.deadline - time.monotonic(), MAX_TIMEOUT_S),
+                _abandon,
             )
         except launch.LaunchError as error:
             stuck = error.problem == "survivor"
@@ -76,7 +84,7 @@ class Worker:
             sent_at=None if target.via else time.time(),
             sentinel=bool(target.via) or not PLATFORM.KILLS_ORPHANS,
         )
-        self.process.send(launch.request(marker, request))
+        self.process.send(launch.request(marker, {**request, "handles": self.process.handles}))
         self._read()
 
     def step(self) -> None:
@@ -101,7 +109,7 @@ class Worker:
             self.end("timeout")
         elif late >= 0:
             self._examine()
-        elif late >= FIRST_READING_S and self.job.autopsy and not self._effort:
+        elif late >= FIRST_READING_S and self._has_timer and self.job.autopsy and not self._effort:
             self._effort.append(
                 self._look(lambda autopsy, root: autopsy.effort(root, self.journal.pid))
             )
@@ -141,7 +149,7 @@ class Worker:
             for journal, process in found:
                 before = self._effort[0] if self._effort and journal is self.journal else None
                 if process:
-                    autopsy.examine(process, before, journal.overdue)
+                    autopsy.examine(process, before, journal.overdue, self._has_timer)
 
         if self.job.autopsy:
             self._look(look)

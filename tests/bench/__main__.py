@@ -7,6 +7,7 @@ import tempfile
 import venv
 from pathlib import Path
 
+from tests.bench.programs import run
 from tests.bench.services import fleet, readyz
 from tests.bench.timing import ONE_LINER, compare, timed
 from tests.support import KERNODECK, ROOT, TORCH_PYTHON
@@ -66,7 +67,8 @@ def quick():
 
 
 BENCHMARKS = {
-    function.__name__: function for function in (check, quick, envs, gpus, explain, readyz, fleet)
+    function.__name__: function
+    for function in (check, quick, envs, gpus, explain, readyz, fleet, run)
 }
 
 for package in ("kernodeck", "probe_worker"):  # As an installation would have them.

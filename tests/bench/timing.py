@@ -30,5 +30,5 @@ def compare(label, ours, baseline, target=None, pairs=9):
     ratio = statistics.median(ratios)
     mine, theirs = map(statistics.median, zip(*times, strict=True))
     verdict = f"  target {target}x: {'met' if ratio <= target else 'MISSED'}" if target else ""
-    spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}; {mine:.2f} s against {theirs:.2f} s"
+    spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}; {mine:.3g} s against {theirs:.3g} s"
     print(f"{label:<58} {ratio:5.2f}x  ({spread}){verdict}", flush=True)

@@ -203,6 +203,18 @@ KINDS = {
         "Bus error. It is possible that dataloader's workers are out of shared memory.",
         "NCCL INFO via SHM/direct",
     ),
+    "device_mismatch": (
+        "Expected all tensors to be on the same device, but found",
+        "Input type (double) and bias type (float) should be the same",
+    ),
+    "dtype_mismatch": (
+        "mat1 and mat2 must have the same dtype, but got Double and Float",
+        "Input type (torch.FloatTensor) and weight type (torch.cuda.FloatTensor) should be the same",
+    ),
+    "weights_unreadable": (
+        "_pickle.UnpicklingError: invalid load key, 'v'.",
+        "Loading weights: 100%",
+    ),
     "fork_after_cuda": (
         "Cannot re-initialize CUDA in forked subprocess.",
         "The current process just got forked",

@@ -49,7 +49,9 @@ def test_promtool_accepts_the_metrics_and_the_rules(tmp_path):
 
 @pytest.mark.parametrize("name", ["pod.yaml", "daemonset.yaml"])
 def test_kubernetes_schemas(name):
-    assert "passed for resource" in accepts(BIN / "kubernetes-validate", "--strict", EXAMPLES / name)
+    assert "passed for resource" in accepts(
+        BIN / "kubernetes-validate", "--strict", EXAMPLES / name
+    )
 
 
 def test_the_systemd_unit(tmp_path):

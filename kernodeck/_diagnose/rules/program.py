@@ -49,3 +49,9 @@ def above_torch(case: Case) -> Findings:
         yield codes.SHM_TOO_SMALL.finding(confidence="likely")
     if text.has(signs.FORKED):
         yield codes.FORK_AFTER_CUDA.finding()
+    if text.has(signs.DEVICES_DIFFER):
+        yield codes.DEVICE_MISMATCH.finding()
+    elif text.has(signs.DTYPES_DIFFER):
+        yield codes.DTYPE_MISMATCH.finding()
+    if text.has(signs.BAD_WEIGHTS):
+        yield codes.WEIGHTS_UNREADABLE.finding()

@@ -1,0 +1,135 @@
+"""What differs between two reports or trials."""
+
+import difflib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from kernodeck._explain import decoding, saved
+from kernodeck._model.plan import UsageError
+from kernodeck._trial.folder import TRIAL, TRIAL_VERSION
+
+# What was set up, by the name of the one thing that changing it amounts to.
+SETUP = {
+    "Python": ("runtime.python",),
+    "system": ("runtime.system", "runtime.machine"),
+    "PyTorch": ("pytorch.version", "pytorch.cuda", "pytorch.hip", "pytorch.backend"),
+    "driver": ("host.driver_version",),
+}
+PRIVATE_SETUP = {"interpreter": "details.python", "script": "details.script_sha256"}
+OUTCOMES = (
+    "code",
+    "stage",
+    "execution.device",
+    "pytorch.visible_device_count",
+    "program.exit_status",
+    "program.failed_in",
+    "program.steps",
+)
+MEASURES = ("program.steady_step_s", "program.peak_allocated_mib", "program.peak_process_mib")
+NOISE = 0.1
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    before: object
+    after: object
+    private: bool = False
+
+
+def read(path: str) -> dict[str, Any]:
+    file_path = os.path.join(path, TRIAL) if os.path.isdir(path) else path
+    try:
+        with open(file_path, "rb") as file:
+            _, report = saved.read_report(decoding.text_chunks(file))
+        if report is None or "reports" in report:
+            raise UsageError("it is not a trial, or the report of one target")
+        saved.findings_in(report)
+    except OSError as error:
+        raise UsageError(f"{file_path!r} cannot be read: {error.strerror}") from None
+    except UsageError as error:
+        raise UsageError(f"{path!r}: {error}") from None
+    if report.get("trial_version", TRIAL_VERSION) != TRIAL_VERSION:
+        raise UsageError(f"{path!r} is a trial of another format. A newer kernodeck may read it")
+    return report
+
+
+def _at(data: Any, path: str) -> Any:
+    for key in path.split("."):
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+def setup_changes(a: dict[str, Any], b: dict[str, Any]) -> Iterator[Change]:
+    """Only what both state: a report without details says nothing about its variables."""
+    for name, paths in SETUP.items():
+        pairs = [(_at(a, path), _at(b, path)) for path in paths]
+        if differing := [
+            pair for pair in pairs if pair[0] != pair[1] and (None not in pair or name == "PyTorch")
+        ]:
+            yield Change(name, *differing[0])
+    gpus = [[_at(gpu, "name") for gpu in _listed(report.get("devices"))] for report in (a, b)]
+    if all(gpus) and gpus[0] != gpus[1]:
+        yield Change("GPUs", gpus[0], gpus[1])
+    if not (_at(a, "details") and _at(b, "details")):
+        return
+    for name, path in PRIVATE_SETUP.items():
+        if _at(a, path) != _at(b, path) and _at(a, path) and _at(b, path):
+            yield Change(name, _at(a, path), _at(b, path), private=True)
+    yield from _arguments(*(list(map(str, _listed(_at(r, "details.command")))) for r in (a, b)))
+    for kind, other in (("variables", "python.variables"), ("packages", "environment.packages")):
+        old, new = (
+            _at(r, f"details.{kind}") or _at(r, f"details.evidence.{other}") or {} for r in (a, b)
+        )
+        if isinstance(old, dict) and isinstance(new, dict):
+            # PyTorch and the wheels that come with it are one change, and counted above.
+            names = (
+                n
+                for n in {**old, **new}
+                if n not in ("torch", "triton", "pip", "SLURM_JOB_ID")
+                and not n.startswith("nvidia-")
+            )
+            yield from (
+                Change(n, old.get(n), new.get(n), True) for n in names if old.get(n) != new.get(n)
+            )
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else []
+
+
+def _arguments(old: list[str], new: list[str]) -> Iterator[Change]:
+    """An option and the words after it are one argument."""
+
+    def grouped(words: list[str]) -> list[str]:
+        groups: list[str] = []
+        for word in words:
+            joins = (
+                groups
+                and groups[-1].startswith("-")
+                and not word.startswith("--")
+                and "=" not in word
+            )
+            groups[len(groups) - bool(joins) :] = [f"{groups[-1]} {word}" if joins else word]
+        return groups
+
+    before, after = grouped(old), grouped(new)
+    if sorted(before) == sorted(after) and all(word.startswith("-") for word in before[1:]):
+        return
+    for tag, i, j, k, m in difflib.SequenceMatcher(None, before, after).get_opcodes():
+        for n in range(max(j - i, m - k) if tag != "equal" else 0):
+            pair = (before[i + n] if i + n < j else None, after[k + n] if k + n < m else None)
+            yield Change("argument", *pair, private=True)
+
+
+def outcome_changes(a: dict[str, Any], b: dict[str, Any]) -> Iterator[Change]:
+    for path in (*OUTCOMES, *MEASURES):
+        before, after = _at(a, path), _at(b, path)
+        if path in MEASURES and isinstance(before, float | int) and isinstance(after, float | int):
+            differs = abs(after - before) > NOISE * max(before, after)
+        else:
+            differs = before != after
+        if differs:
+            yield Change(path.rpartition(".")[2], before, after)

@@ -1,0 +1,122 @@
+"""The ways to run a program: once, stopped and resumed, or over a range of one value."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from kernodeck._check import check
+from kernodeck._diagnose import codes
+from kernodeck._diagnose.verdict import diagnose
+from kernodeck._diagnose.watched import findings_of, needs_a_check, report_on
+from kernodeck._model.plan import Plan
+from kernodeck._model.program import ProgramReport, SweepRow, Watched
+from kernodeck._model.report import Finding
+from kernodeck._trial.outputs import Ledger, Unreadable, rows_of
+from kernodeck._trial.watch import Watching
+
+
+@dataclass(frozen=True)
+class Outputs:
+    path: str
+    id_key: str
+    ledger: Ledger
+
+
+def once(how: Watching, argv: Sequence[str], outputs: Outputs | None) -> ProgramReport:
+    return _judged(how.run(argv)[0], outputs)
+
+
+def resumed(how: Watching, argv: Sequence[str], outputs: Outputs) -> ProgramReport:
+    def has_a_row() -> bool:
+        with suppress(Unreadable):
+            rows = rows_of(outputs.path, outputs.id_key) if os.path.exists(outputs.path) else ()
+            return any(key is not None for _, key, _ in rows)
+        return False
+
+    first, stopped = how.run(argv, stop_when=has_a_row)
+    if first.interrupted or (not stopped and first.program.exit_status != 0) or not has_a_row():
+        return _judged(first, outputs)
+    before = outputs.ledger.expect_again(outputs.path)
+    report = _judged(how.run(argv)[0], outputs, resumed_at=before)
+    if report.outputs and report.outputs["rows"] == before and report.status == "ok":
+        summary = (
+            "The program had written all its rows when it was stopped, so resuming was not tested."
+        )
+        step = "Give it more inputs, and have it write each row as it goes."
+        note = codes.OUTPUTS_INVALID.finding(
+            summary, step, confidence="unknown", severity="warning"
+        )
+        report = replace(report, findings=(*report.findings, note))
+    return report
+
+
+def swept(
+    how: Watching,
+    argv: Sequence[str],
+    outputs: Outputs | None,
+    name: str,
+    values: Sequence[str],
+    announce: Callable[[str], None],
+) -> ProgramReport:
+    rows = []
+    for value in values:
+        announce(f"{name}={value}")
+        report = once(how, [word.replace(f"{{{name}}}", value) for word in argv], outputs)
+        program = report.program
+        step_s = program.steady_step_s or program.first_step_s
+        rows.append(
+            SweepRow(
+                value, report.code, program.peak_allocated_mib, program.peak_process_mib, step_s
+            )
+        )
+        if report.status != "ok":
+            break
+    return replace(report, sweep=tuple(rows))
+
+
+def _judged(
+    watched: Watched, outputs: Outputs | None, resumed_at: int | None = None
+) -> ProgramReport:
+    e, summary = watched.evidence, None
+    assert e.run
+    if not e.run.stage("program") and not watched.interrupted:
+        return report_on(watched, diagnose(e).findings)  # The interpreter's own fault.
+    findings: list[Finding] = findings_of(watched)
+    if needs_a_check(findings):
+        found = check(e.target, Plan(device="gpu" if e.torch.imported else "cpu"))
+        findings = [*found.findings] if found.status == "failed" else _not_the_machines(findings)
+    if outputs and watched.program.exit_status == 0 and not watched.interrupted:
+        audit = outputs.ledger.audit(outputs.path)
+        summary = {
+            "rows": audit.rows,
+            "bad": audit.bad,
+            "dimension": audit.dimension,
+            "resumed_at": resumed_at,
+        }
+        if audit.bad:
+            more = f", and {audit.bad - len(audit.first_bad)} more" * (
+                audit.bad > len(audit.first_bad)
+            )
+            when = "After a stop and a second run" if resumed_at else "In the outputs"
+            step = (
+                "On a restart, skip the ids that are written already, and append."
+                if resumed_at
+                else None
+            )
+            findings.append(
+                codes.OUTPUTS_INVALID.finding(f"{when}: {'; '.join(audit.first_bad)}{more}.", step)
+            )
+    return replace(report_on(watched, findings), outputs=summary)
+
+
+def _not_the_machines(findings: list[Finding]) -> list[Finding]:
+    """A check has just passed, which rules out the mere candidates."""
+    kept = [
+        f for f in findings if f.confidence != "unknown" or f.layer in ("program", "extensions")
+    ]
+    if any(finding.severity == "error" for finding in kept):
+        return kept
+    summary = "The program failed with a GPU error, though a check of its interpreter passes."
+    step = "Look at what the program sets or loads before PyTorch, such as CUDA_VISIBLE_DEVICES."
+    return [codes.PROGRAM_FAILED.finding(summary, step, confidence="likely"), *kept]

@@ -1,0 +1,207 @@
+"""Wraps the few calls that mark a program's phases, once the program itself has imported them.
+
+Each wrapper steps aside while torch.compile traces it, so the compiled graph is unchanged.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import os
+import sys
+
+from probe_worker.backends import build_facts
+from probe_worker.recorder import Recorder, described
+from probe_worker.session import optional
+from probe_worker.training import watch_training
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from typing import Any, Callable
+
+MASKS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+CALLS = {
+    "torch": {
+        "load": "load_weights",
+        "save": "save",
+        "nn.Module.load_state_dict": "load_weights",
+        "nn.Module.to": "to_device",
+        "nn.Module.cuda": "to_device",
+    },
+    "safetensors.torch": {"load_file": "load_weights", "save_file": "save"},
+    "transformers.modeling_utils": {
+        "PreTrainedModel.from_pretrained": "load_weights",
+        "PreTrainedModel.save_pretrained": "save",
+    },
+}
+
+
+def install(recorder: Recorder) -> None:
+    hooks = _Hooks(recorder)
+    sys.meta_path.insert(0, hooks)
+    for name in [name for name in CALLS if name in sys.modules]:  # By a sitecustomize.
+        hooks.imported(name, sys.modules[name])
+    _watch_masks(recorder)
+
+
+class _Hooks:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder, self._finding = recorder, False
+        self._compiling: Callable[[], bool] = lambda: False
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if name not in CALLS or self._finding:
+            return None
+        self._finding = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._finding = False
+        loader: Any = spec and spec.loader
+        if hasattr(loader, "exec_module") and hasattr(
+            loader, "path"
+        ):  # A loader of this file alone.
+            execute = (
+                self._timed("import", loader.exec_module) if name == "torch" else loader.exec_module
+            )
+
+            def exec_module(module: Any) -> None:
+                del loader.exec_module
+                execute(module)
+                self.imported(name, module)
+
+            loader.exec_module = exec_module
+        return spec
+
+    def invalidate_caches(self) -> None:
+        """Part of the finder protocol."""
+
+    def imported(self, name: str, module: Any) -> None:
+        if name == "torch":
+            self._recorder.torch = module
+            optional(
+                lambda: self._recorder.session.facts("torch", imported=True, **build_facts(module))
+            )
+            owners = (getattr(module, "compiler", None), getattr(module, "_utils", None))
+            asks = (
+                getattr(o, n, None) for o in owners for n in ("is_dynamo_compiling", "is_compiling")
+            )
+            self._compiling = next(filter(None, asks), self._compiling)
+            training = functools.partial(
+                watch_training, self._recorder, self._timed, self._compiling
+            )
+            for watch in (self._watch_forward, self._watch_ranges, training):
+                optional(functools.partial(watch, module))
+        for path, phase in CALLS[name].items():
+            optional(functools.partial(self._wrap, module, path, phase))
+
+    def _wrap(self, owner: Any, path: str, phase: str) -> None:
+        *parents, name = path.split(".")
+        owner = functools.reduce(getattr, parents, owner)
+        original = vars(owner)[name]
+        if isinstance(original, classmethod):
+            setattr(owner, name, classmethod(self._timed(phase, original.__func__)))
+            return
+        wrapper = self._timed(phase, original)
+        setattr(owner, name, wrapper)
+        home = sys.modules.get(original.__module__)
+        if getattr(home, name, None) is original:  # pickle finds a function by that name.
+            setattr(home, name, wrapper)
+
+    def _timed(
+        self, phase: str, original: Callable[..., Any], wanted: Callable[..., bool] | None = None
+    ) -> Callable[..., Any]:
+        recorder, compiling, inside = self._recorder, self._compiling, self._recorder.open
+
+        @functools.wraps(original)
+        def wrapper(*arguments: Any, **keywords: Any) -> Any:
+            if compiling() or phase in inside:
+                return original(*arguments, **keywords)
+            if (wanted and not wanted(arguments, keywords)) or not recorder.begin(phase):
+                return original(*arguments, **keywords)
+            try:
+                result = original(*arguments, **keywords)
+            except BaseException as error:
+                recorder.end(phase, error)
+                raise
+            recorder.end(phase)
+            return result
+
+        return wrapper
+
+    def _watch_forward(self, torch: Any) -> None:
+        seen = self._recorder.seen
+
+        def is_a_model(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+            """Transforms and losses are modules too."""
+            module = arguments[0]
+            parameter = optional(lambda: next(module.parameters()))
+            if parameter is not None and "inputs" not in seen:
+                seen["inputs"] = optional(
+                    lambda: described([arguments[1:], keywords], torch.Tensor)
+                )
+                seen["model"] = described(parameter, torch.Tensor)[:1]
+            if parameter is not None:
+                seen["training_mode"] = module.training is True
+                seen["gradients_on"] = torch.is_grad_enabled() and parameter.requires_grad
+            return parameter is not None
+
+        torch.nn.Module.__call__ = self._timed("forward", torch.nn.Module.__call__, is_a_model)
+
+    def _watch_ranges(self, torch: Any) -> None:
+        recorder, compiling, kind = (
+            self._recorder,
+            self._compiling,
+            torch.autograd.profiler.record_function,
+        )
+        enter, leave = kind.__enter__, kind.__exit__
+        begun: dict[int, str] = {}
+
+        def __enter__(self: Any) -> Any:
+            if not compiling() and not sys._getframe(1).f_globals.get("__name__", "").startswith(
+                "torch."
+            ):
+                name = "range:" + " ".join(str(self.name).split())[:60]
+                if recorder.begin(name):
+                    begun[id(self)] = name
+            return enter(self)
+
+        def __exit__(
+            self: Any, error_type: object, error: BaseException | None, trace: object
+        ) -> Any:
+            if not compiling() and id(self) in begun:
+                recorder.end(begun.pop(id(self)), error)
+            return leave(self, error_type, error, trace)
+
+        kind.__enter__, kind.__exit__ = __enter__, __exit__
+
+
+def _watch_masks(recorder: Recorder) -> None:
+    """The driver reads a mask once. Note a change that comes after that."""
+    kind = type(os.environ)
+    assign, read_as = kind.__setitem__, {}  # type: ignore[var-annotated]
+
+    def __setitem__(self: Any, name: str, value: str) -> None:
+        if name in MASKS and (name in read_as or _driver_has_started(recorder)):
+            first = read_as.setdefault(name, self.get(name))
+            recorder.seen["late_mask"] = name if value != first else None
+            recorder.send()
+        assign(self, name, value)
+
+    kind.__setitem__ = __setitem__  # type: ignore[method-assign]
+
+
+def _driver_has_started(recorder: Recorder) -> bool:
+    """is_available() starts it too, which torch does not record. Asking starts nothing."""
+    if getattr(getattr(recorder.torch, "cuda", None), "_initialized", False):
+        return True
+
+    def ask() -> bool:
+        import ctypes
+
+        name = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+        driver = ctypes.CDLL(name, getattr(os, "RTLD_NOLOAD", 0))
+        return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)
+
+    return bool(optional(ask))

@@ -1,0 +1,85 @@
+"""Outputs, inputs and secrets."""
+
+import pytest
+
+from kernodeck._model.plan import UsageError
+from kernodeck._model.text import local, shareable
+from kernodeck._trial.outputs import Ledger
+from kernodeck._trial.secrets import masked_command
+
+
+def audit(tmp_path, outputs, inputs=None, dimension=2, encoding="utf-8"):
+    ledger = Ledger("id", dimension)
+    (tmp_path / "out").write_bytes(outputs.encode(encoding))
+    if inputs:
+        (tmp_path / "in").write_bytes(inputs.encode(encoding))
+        ledger.expect_inputs(str(tmp_path / "in"))
+    return ledger.audit(str(tmp_path / "out"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        '{"id": 1, "text": "a", "embedding": [0.5, 1]}\r\n\r\n{"id": "é", "embedding": [[1e-3, 2]]}',
+        "id,a,b\n1,0.5,1\né,1e-3,2\n",
+        "Run of Monday\n\nlabel;ID;a;b\r\ncat;1;0,5;1\r\n;;;\r\ndog;é;0,001;2\r\n",
+        'id,vector\n1,"[0.5, 1]"\né,"[0.001 2]"\n',
+        "1\t0.5\t1\né\t0.001\t2\n",
+    ],
+)
+def test_good_outputs_however_they_were_saved(outputs, encoding, tmp_path):
+    found = audit(tmp_path, outputs, "1\né\n", encoding=encoding)
+    assert (found.rows, found.bad, found.dimension) == (2, 0, 2)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "problem"),
+    [
+        ("id,a,b\n1,0,0\n2,0,0\n1,0,0\n", "line 4 (id 1) repeats an id"),
+        ("id,a,b\n1,0,0\n", "id 2 is missing"),
+        ("id,a,b\n1,0,0\n2,0,0\n3,0,0\n", "line 4 (id 3) has an id that is not among the inputs"),
+        ("id,a,b\n1,0,0\n2,0\n", "line 3 (id 2) has 1 values, not 2"),
+        ("id,a,b\n1,0,0\n2,0,0,0\n", "line 3 (id 2) has 3 values, not 2"),
+        ("id,a,b\n1,0,\n2,0,0\n", "line 2 (id 1) has a value that is not a finite number"),
+        ("id,a,b\n1,0,0\n2,inf,0\n", "line 3 (id 2) has a value that is not a finite number"),
+        ('{"id": 1, "v": [NaN, 0]}\n', "line 1 (id 1) has a value that is not a finite number"),
+        ('{"id": 1, "v": [null, 0]}\n', "line 1 (id 1) has a value that is not a finite number"),
+        ('{"id": 1, "v": [0, 0]}\n{"id": 2, "v": [0', "line 2 is not JSON, or is cut short"),
+        ('{"key": 1}\n', "line 1 has no id (see --id-key)"),
+    ],
+)
+def test_the_first_bad_row_is_named(outputs, problem, tmp_path):
+    first = audit(tmp_path, outputs, '{"id": 1}\n{"id": 2}\n').first_bad[0]
+    assert local(first) == problem
+    assert "(id" not in shareable(first)
+
+
+def test_no_rows_is_no_pass(tmp_path):
+    assert audit(tmp_path, "id,a,b\n").bad == 1
+    assert Ledger("id", None).audit(str(tmp_path / "absent")).bad == 1
+
+
+def test_inputs_that_repeat_an_id_are_refused(tmp_path):
+    with pytest.raises(UsageError, match="line 3"):
+        audit(tmp_path, "", "id\n1\n1\n")
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ("--hf-token abc12345 --password=p,w", "--hf-token *** --password=***"),
+        (
+            "wandb.api_key=0123abcd db=postgres://sam:pw12@db/x",
+            "wandb.api_key=*** db=postgres://***@db/x",
+        ),
+        ("--url https://h/f?sig=abcd1234&v=1", "--url https://h/f?sig=***&v=1"),
+        ("hf_abcdefghijklmnopqrstuvwx", "***"),
+        (
+            "--max-tokens 5000 --tokenizer gpt2 --keys 1234",
+            "--max-tokens 5000 --tokenizer gpt2 --keys 1234",
+        ),
+    ],
+)
+def test_secrets_are_masked(given, kept):
+    assert " ".join(masked_command(given.split())) == kept

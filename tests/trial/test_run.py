@@ -1,0 +1,324 @@
+"""Real programs under `kernodeck run`."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from fixtures import simgpu
+from fixtures.environments import python_of
+from tests.support import KERNODECK, ROOT, TORCH_PYTHON, alive, eventually, run, simulator, valid
+from tests.terminal import on_a_terminal
+
+PROGRAMS = ROOT / "fixtures/programs"
+TRAIN, EMBED = PROGRAMS / "train.py", PROGRAMS / "embed.py"
+
+
+def watch(*argv, options=(), python=TORCH_PYTHON, **more):
+    result = run("run", "--python", python, "--json", *options, "--", *argv, **more)
+    report = valid(json.loads(result.stdout), "run")
+    assert result.returncode == report["exit_code"]
+    return {**report, "output": result.stderr, "codes": [f["code"] for f in report["findings"]]}
+
+
+def on_gpu(*argv, options=(), **settings):
+    return watch(
+        TRAIN,
+        "--device",
+        "cuda",
+        *argv,
+        options=options,
+        env=simgpu.variables("healthy", **settings),
+    )
+
+
+def phases(report):
+    return {phase["name"]: phase["finished"] for phase in report["program"]["phases"]}
+
+
+def test_a_healthy_program_earns_nothing_and_computes_the_same(tmp_path):
+    plain = subprocess.check_output([TORCH_PYTHON, TRAIN], text=True, timeout=120)
+    report = watch(TRAIN, "--save", tmp_path / "weights")
+    assert (report["code"], report["codes"], report["output"]) == ("program_ok", [], plain)
+    steps = dict.fromkeys(("range:prepare", "forward", "backward", "optimizer_step"), 24)
+    assert phases(report) == {"import": 1, "to_device": 1, "save": 1, **steps}
+    assert report["program"]["inputs"] == [{"shape": [4, 8], "dtype": "float32", "device": "cpu"}]
+    assert phases(watch(TRAIN, "--weights", tmp_path / "weights"))["load_weights"] == 2
+
+
+@pytest.mark.parametrize(
+    ("fault", "code", "finding", "status", "inside"),
+    [
+        ("dtype", "dtype_mismatch", None, 1, "forward"),
+        ("nan", "non_finite_loss", None, 0, None),
+        ("crash", "program_crash", None, None, "range:prepare"),
+        ("stall", "program_stalled", None, None, "range:prepare"),
+        ("leak", "program_ok", "memory_growth", 0, None),
+        ("other-model", "program_ok", "parameters_not_updated", 0, None),
+        ("no-step", "program_ok", "parameters_not_updated", 0, None),
+    ],
+)
+def test_a_fault_on_the_cpu(fault, code, finding, status, inside):
+    report = watch(TRAIN, "--fault", fault, options=["--stall", 10, "--details"])
+    program = report["program"]
+    assert (report["code"], report["codes"]) == (code, [finding or code])
+    assert (program["exit_status"], program["failed_in"]) == (status, inside)
+    if status is None:
+        assert (program["last_finished"], program["steps"], phases(report)["forward"]) == (
+            "optimizer_step",
+            3,
+            3,
+        )
+        assert str(TRAIN) in [frame["file"] for frame in report["details"]["stack"]]
+
+
+@simulator
+def test_a_healthy_program_on_the_gpu():
+    report = on_gpu(options=["--sync"])
+    assert (report["codes"], report["program"]["synchronized"]) == ([], True)
+    assert report["program"]["memory"][-1]["reserved_mib"] > 0
+
+
+@simulator
+@pytest.mark.parametrize(
+    ("arguments", "memory_mib", "code", "words"),
+    [
+        (["--fault", "device"], 999, "device_mismatch", "inputs were float32 on cpu"),
+        (["--fault", "late-mask"], 999, "mask_set_too_late", "had no effect"),
+        (["--fault", "fork"], 999, "fork_after_cuda", "forked"),
+        (["--fault", "nan"], 999, "non_finite_loss", "at step 4"),
+        (["--fault", "leak"], 999, "memory_growth", "Allocated GPU memory"),
+        (["--width", 4_000_000], 100, "out_of_memory", "while loading"),
+        (["--batch", 1_000_000], 100, "out_of_memory", "in the first step"),
+        (["--fault", "leak"], 100, "out_of_memory", "after growing"),
+    ],
+)
+def test_a_fault_on_the_gpu(arguments, memory_mib, code, words):
+    finding = on_gpu(*arguments, MEM_MIB=memory_mib)["findings"][0]
+    assert finding["code"] == code
+    assert words in finding["summary"]
+
+
+@simulator
+def test_a_fault_below_the_program_is_settled_by_a_check():
+    report = watch(TRAIN, "--device", "cuda", env=simgpu.variables("old-driver"))
+    assert (report["code"], report["program"]["exit_status"]) == ("driver_too_old", 1)
+    assert "+cu126" in report["findings"][0]["fix"]
+
+
+@simulator
+def test_watching_starts_no_cuda(tmp_path):
+    (tmp_path / "a.py").write_text(
+        "import os, torch\nos.environ['CUDA_VISIBLE_DEVICES'] = ''\ntorch.nn.Linear(1, 1)(torch.ones(1))"
+    )
+    report = watch(tmp_path / "a.py", options=["--sync"], env=simgpu.variables("healthy", TRACE=1))
+    assert ("[simgpu]" in report["output"], report["program"]["synchronized"]) == (False, False)
+    assert report["codes"] == ["inference_in_training_mode", "inference_with_gradients"]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"), [(None, "Correct the path"), ("version https://git-lfs", "LFS")]
+)
+def test_weights_that_cannot_be_read(content, words, tmp_path):
+    if content:
+        (tmp_path / "Canary.pt").write_text(content)
+    report = watch(TRAIN, "--weights", tmp_path / "Canary.pt")
+    assert (report["code"], words in report["findings"][0]["fix"]) == ("weights_unreadable", True)
+    assert "Canary" not in json.dumps({**report, "output": ""})
+
+
+@pytest.mark.parametrize(
+    ("source", "code"),
+    [
+        ("raise RuntimeError('unable to write to file </torch_1_2>')", "shm_too_small"),
+        ("raise RuntimeError('operator torchvision::nms does not exist')", "extension_mismatch"),
+        ("print('cuda available: False'); raise KeyError('lr')", "program_failed"),
+        ("import torch", "torch_missing"),
+        ("def broken(:", "program_failed"),
+    ],
+)
+def test_other_errors(source, code, tmp_path):
+    (tmp_path / "a.py").write_text(source)
+    assert watch(tmp_path / "a.py", python=sys.executable)["code"] == code
+
+
+LOOK = """
+import atexit, gc, json, os, sys, threading, time
+import neighbour
+atexit.register(print, "at exit")
+threading.Thread(target=lambda: (time.sleep(0.2), print("thread"))).start()
+print(ascii([sys.argv, sys.path[0], __name__, __file__, __spec__ and __spec__.name, gc.isenabled(), json.mine]))
+print(sorted(name for name in globals() if not name.startswith("__")), sys.stdin.read())
+sys.exit(3)
+"""
+
+
+@pytest.mark.parametrize("start", [["app/look.py"], ["-m", "look"]])
+def test_it_behaves_as_under_plain_python(start, tmp_path):
+    (tmp_path / "app").mkdir()
+    for name, source in {"look": LOOK, "neighbour": "", "json": "mine = 1"}.items():
+        (tmp_path / f"app/{name}.py").write_text(source)
+    argv = [*start, "--json", "a b", "é\udcff", ""]
+    options = {"input": "typed", "cwd": tmp_path / "app" if "-m" in start else tmp_path}
+    plain = subprocess.run(
+        [sys.executable, *argv], capture_output=True, text=True, timeout=60, **options
+    )
+    report = watch(*argv, python=sys.executable, **options)
+    assert (report["output"], report["program"]["exit_status"]) == (plain.stdout, 3)
+
+
+def test_a_terminal_stays_a_terminal_and_output_is_progress(tmp_path):
+    (tmp_path / "a.py").write_text(
+        "import sys, time\nfor _ in range(8): print(sys.stdout.isatty()); time.sleep(0.4)"
+    )
+    screen = on_a_terminal("run", "--python", sys.executable, "--stall", 2, "--", tmp_path / "a.py")
+    assert (screen.count("True\r\n"), "[program_ok]" in screen) == (8, True)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_dataloader_workers(method, tmp_path):
+    (tmp_path / "a.py").write_text(
+        "import torch\ndef collate(rows): return sum(rows)\nif __name__ == '__main__':\n"
+        f"    print(list(torch.utils.data.DataLoader(range(4), 2, collate_fn=collate, num_workers=1, multiprocessing_context='{method}')))"
+    )
+    report = watch(tmp_path / "a.py")
+    assert (report["code"], report["output"]) == ("program_ok", "[1, 5]\n")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_trial_is_readable_after_the_end_of_kernodeck(number, tmp_path):
+    (tmp_path / "a.py").write_text(
+        "import os, time\ntry:\n    print(os.getpid()); time.sleep(100)\nfinally: open('saved', 'w')"
+    )
+    parent = subprocess.Popen(
+        [KERNODECK, "run", "--python", sys.executable, "--trial", "trial", "--", "a.py"],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    pid = int(parent.stdout.readline())
+    assert eventually(lambda: str(pid) in (tmp_path / "trial/log.txt").read_text())
+    parent.send_signal(number)
+    parent.communicate(timeout=60)
+    assert eventually(lambda: not alive(pid))
+    trial = json.loads((tmp_path / "trial/trial.json").read_text())
+    assert (trial["code"], trial["finished"]) == ("interrupted", number == signal.SIGINT)
+    assert (tmp_path / "saved").exists() == (number == signal.SIGINT)
+
+
+def test_trials_and_their_difference(tmp_path):
+    def trial(name, *arguments):
+        return watch(
+            TRAIN, "--api-key", "hunter2-secret", *arguments, options=["--trial", tmp_path / name]
+        )
+
+    def difference(*names):
+        return valid(
+            json.loads(run("diff", *(tmp_path / name for name in names), "--json").stdout),
+            "difference",
+        )
+
+    trial("a", "--batch", 4)
+    trial("b", "--batch", 4, "--fault", "dtype")
+    trial("c", "--batch", 8, "--fault", "dtype")
+    kept = json.loads((tmp_path / "b/trial.json").read_text())
+    assert kept["details"]["command"][1:3] == ["--api-key", "***"]
+    assert kept["details"]["trace"][0] == "Traceback (most recent call last):"
+    assert not any("hunter2" in path.read_text() for path in tmp_path.glob("*/*"))
+    assert str(ROOT) not in (tmp_path / "b/report.json").read_text()
+    one = difference("a", "b")
+    assert (len(one["changes"]), one["more_than_one_change"]) == (1, False)
+    assert one["outcome"][0] == {"name": "code", "before": "program_ok", "after": "dtype_mismatch"}
+    assert "More than one thing changed (2)" in run("diff", tmp_path / "a", tmp_path / "c").stdout
+    assert "[dtype_mismatch]" in run("explain", tmp_path / "b").stdout
+    again = run("run", "--trial", tmp_path / "a", "--", TRAIN)
+    assert (again.returncode, "exists" in again.stderr) == (2, True)
+
+
+def test_a_trial_of_every_released_format_opens():
+    for folder in (ROOT / "fixtures/reports").glob("trial-*"):
+        assert "dtype_mismatch" in run("diff", folder, ROOT / "fixtures/reports/v1.json").stdout
+        assert "[dtype_mismatch]" in run("explain", folder).stdout
+    assert folder.name == "trial-v1"
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"),
+    [("", "program_ok"), ("repeats", "outputs_invalid"), ("overwrites", "outputs_invalid")],
+)
+def test_resume_check(fault, code, tmp_path):
+    report = watch(
+        EMBED,
+        tmp_path / "out",
+        fault,
+        options=["--outputs", tmp_path / "out", "--dim", 3, "--resume-check"],
+    )
+    assert (report["code"], report["codes"]) == (code, [code] * bool(fault))
+    assert 0 < report["outputs"]["resumed_at"] < 20
+
+
+@simulator
+def test_a_sweep_ends_at_the_first_failure():
+    report = on_gpu(
+        "--steps",
+        2,
+        "--batch",
+        "{batch}",
+        options=["--sweep", "batch=1,20000,2000000,4"],
+        MEM_MIB=100,
+    )
+    assert [row["code"] for row in report["sweep"]] == ["program_ok", "program_ok", "out_of_memory"]
+    assert report["sweep"][0]["peak_allocated_mib"] < report["sweep"][1]["peak_allocated_mib"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--", "missing.py"],
+        ["--", "python", TRAIN],
+        ["--", "-m"],
+        ["--stall", "0", "--", TRAIN],
+        ["--dim", "3", "--", TRAIN],
+        ["--sweep", "batch=1,2", "--", TRAIN],
+        ["--sweep", "batch=1,2,...", "--", TRAIN, "{batch}"],
+        ["--outputs", TRAIN, "--resume-check", "--", TRAIN],
+        ["--outputs", "x", "--inputs", "missing", "--", TRAIN],
+    ],
+)
+def test_bad_usage(arguments):
+    result = run("run", *arguments)
+    assert (result.returncode, result.stdout, "Error: " in result.stderr) == (2, "", True)
+
+
+@pytest.mark.rig
+@pytest.mark.parametrize(
+    ("environment", "argv", "expected"),
+    [
+        ("cuda", ["compiled.py", "inductor"], {"backward": 6, "optimizer_step": 6}),
+        ("numpy2", ["compiled.py", "aot_eager"], {"backward": 6, "optimizer_step": 6}),
+        ("oldest", ["train.py"], {"forward": 24, "backward": 24, "optimizer_step": 24}),
+        ("models", ["hugging_face.py", "infer", "model"], {"load_weights": 1, "forward": 5}),
+        (
+            "models",
+            ["hugging_face.py", "train", "model"],
+            {"forward": 6, "backward": 6, "optimizer_step": 6},
+        ),
+    ],
+)
+def test_other_peoples_loops_run_unchanged(environment, argv, expected, tmp_path):
+    python, argv = python_of(environment), [PROGRAMS / argv[0], *argv[1:]]
+    options = {
+        "cwd": tmp_path,
+        "env": {**os.environ, "HF_HUB_OFFLINE": "1", "TMPDIR": str(tmp_path)},
+        "timeout": 400,
+    }
+    report = watch(*argv, python=python, **options)
+    plain = subprocess.check_output([python, *argv], text=True, **options)
+    assert plain.splitlines()[-1] in report["output"].splitlines()
+    assert (report["codes"], {name: phases(report).get(name) for name in expected}) == (
+        [],
+        expected,
+    )
