@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 DEV := .venv/installed
 
-.PHONY: run test test-rigs test-gpu bench lint docs torch
+.PHONY: run test test-rigs test-windows test-gpu bench lint docs torch
 
 # Exit codes from 3 up are a diagnosis, which is what was asked for.
 run: torch
@@ -12,11 +12,15 @@ run: torch
 	@$(BIN)/kernodeck --python .targets/cuda --device cpu
 
 test: torch
-	$(PYTEST) -n 2 -m "not rig and not gpu"
+	$(PYTEST) -n 2 -m "not rig and not gpu and not windows"
 
 test-rigs: torch
 	$(BIN)/python -m fixtures.environments oldest numpy2 cpu models
 	$(PYTEST) -n 2 --dist loadfile -m rig
+
+test-windows: $(DEV)
+	$(BIN)/python -m fixtures.wine
+	$(PYTEST) -m windows
 
 # It installs nothing, so that it needs no network. GPU_PYTHON names the interpreter to check.
 test-gpu:

@@ -148,6 +148,8 @@ class _Hooks:
             return parameter is not None
 
         torch.nn.Module.__call__ = self._timed("forward", torch.nn.Module.__call__, is_a_model)
+        # Older releases would start compiling at our frame, where they pass over torch's own.
+        optional(lambda: torch._C._dynamo.eval_frame.skip_code(torch.nn.Module.__call__.__code__))
 
     def _watch_ranges(self, torch: Any) -> None:
         recorder, compiling, kind = (

@@ -21,6 +21,8 @@ def watch_training(
     seen = recorder.seen
     before: list[object] = []
     wrapped: set[type] = set()
+    # Before 2.3, torch.compile takes torch's own step hooks off again. Before 2.0 there are none.
+    has_hooks = tuple(map(int, torch.__version__.split(".")[:2])) >= (2, 3)
 
     def note_loss(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
         if (
@@ -65,7 +67,7 @@ def watch_training(
 
     def created(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
         seen["has_optimizer"], kind = True, type(arguments[0])
-        if not hasattr(optimizers, "register_optimizer_step_pre_hook") and kind not in wrapped:
+        if not has_hooks and kind not in wrapped:
             wrapped.add(kind)
             kind.step = with_hooks(kind.step)
         return False
@@ -73,6 +75,6 @@ def watch_training(
     torch.autograd.backward = timed("backward", torch.autograd.backward, note_loss)
     optimizers = sys.modules["torch.optim.optimizer"]
     optimizers.Optimizer.__init__ = timed("", optimizers.Optimizer.__init__, created)
-    if hasattr(optimizers, "register_optimizer_step_pre_hook"):  # From 2.0 on.
+    if has_hooks:
         optimizers.register_optimizer_step_pre_hook(step_begins)
         optimizers.register_optimizer_step_post_hook(step_ends)

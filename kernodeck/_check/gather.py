@@ -1,7 +1,6 @@
 """Which workers a check starts, and when."""
 
 import os
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -32,6 +31,7 @@ class Gathering:
         self._wants_gpu = plan.device != "cpu"
         self._sides: Sides = {}
         self._per_gpu: list[Worker] = []
+        self._alone = True
         self._later: dict[str, Any] = {}  # Parts of the evidence that depend on the verdict.
         self.main = supervisor.start(target, main_job(plan))
 
@@ -40,6 +40,7 @@ class Gathering:
         from kernodeck._diagnose.parts import gpu_cases
 
         supervisor, main = self._supervisor, self.main
+        self._alone = surveys is None
         supervisor.wait_until(lambda: main.run is not None or self._has_torch())
         if self._reached("package"):
             self._watch_with_the_survey({} if surveys is None else surveys)
@@ -53,7 +54,7 @@ class Gathering:
         if smi := self._sides.get(("smi",)):
             supervisor.wait(smi)
         if failures:
-            self._look_into_the_failure(alone=surveys is None)
+            self._look_into_the_failure()
         elif self._plan.optional_stages:
             from kernodeck._check import units
 
@@ -85,6 +86,8 @@ class Gathering:
         supervisor.wait(*self._per_gpu)
         if not self._has_torch():
             self._start_survey()
+            if main.journal.facts.get("package", {}).get("found") is False:
+                self._look_for_neighbours()  # While the survey runs.
             supervisor.wait(*self._sides.values(), limit_s=SIDE_LIMIT_S)
             supervisor.end(*self._sides.values())
             surveys[machine] = self._sides
@@ -110,7 +113,7 @@ class Gathering:
         if probes not in self._sides and self._supervisor.remaining_s > 0:
             self._sides[probes] = self._supervisor.start(self._target, side_job(*probes), limit_s)
 
-    def _look_into_the_failure(self, alone: bool) -> None:
+    def _look_into_the_failure(self) -> None:
         from kernodeck._check import experiments
         from kernodeck._diagnose.parts import gpu_cases
 
@@ -119,15 +122,16 @@ class Gathering:
             return  # A setting would have stopped them all.
         case = cases[0]
         self._later["experiments"] = tuple(experiments.run(self._supervisor, case))
-        lacks_torch = case.e.package.found is False or (case.stage, case.backend) == (
-            "build",
-            "cpu",
-        )
-        if alone and lacks_torch and not self._target.via:
+        if (case.stage, case.backend) == ("build", "cpu"):
+            self._look_for_neighbours()
+
+    def _look_for_neighbours(self) -> None:
+        if self._alone and not self._target.via:
             from kernodeck._envs.neighbours import with_torch
 
-            limit_s = min(1.0, self._supervisor.deadline - time.monotonic())
-            self._later["neighbours"] = with_torch(case.e.python.prefix, self._target.cwd, limit_s)
+            prefix = self.main.journal.facts.get("python", {}).get("prefix")
+            limit_s = min(1.0, self._supervisor.remaining_s)
+            self._later["neighbours"] = with_torch(prefix, self._target.cwd, limit_s)
 
     def evidence(self) -> "Evidence":
         from kernodeck._check.shell import current_shell

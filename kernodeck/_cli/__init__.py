@@ -6,6 +6,10 @@ import click
 
 import kernodeck
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
 COMMANDS = ("check", "explain", "envs", "devices", "health", "serve", "fleet", "run", "diff")
 DEFAULT = "check"
 
@@ -25,6 +29,11 @@ class _Commands(click.Group):
         if not args or (args[0].startswith("-") and args[0] not in own):
             args = args if ctx.resilient_parsing and not args else [DEFAULT, *args]
         return super().parse_args(ctx, args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        default = self.get_command(ctx, DEFAULT)
+        assert default
+        return super().shell_complete(ctx, incomplete) + default.shell_complete(ctx, incomplete)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         super().format_options(ctx, formatter)

@@ -5,6 +5,7 @@ import os
 import sys
 
 import click
+from click.shell_completion import CompletionItem
 
 from kernodeck._check.shell import current_shell
 from kernodeck._cli.terminal import Terminal
@@ -15,8 +16,9 @@ from kernodeck._render import explanation as rendering
 from kernodeck._render import json
 
 
-def _complete(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-    return [name for name in CATALOGUE if name.startswith(typed)]
+def _complete(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    known = [CompletionItem(name) for name in CATALOGUE if name.startswith(typed)]
+    return known or [CompletionItem(typed, type="file")]
 
 
 @click.command("explain")

@@ -12,6 +12,7 @@ from kernodeck._model.program import ProgramReport, Watched
 from kernodeck._model.report import Finding, PyTorch, Runtime
 from kernodeck._model.text import private
 
+TELLING_LINES = ('File "', "import ", "from ")
 MIN_POINTS = 8
 GROWTH_MIB = {"allocated_mib": 1, "process_mib": 24}  # A process's own allocator is noisier.
 BELOW_THE_PROGRAM = ("package", "import", "build", "driver")
@@ -83,9 +84,11 @@ def _first_error(watched: Watched) -> Iterator[Finding]:
     known = _errors_in(watched, watched.log[-20_000:])
     if error:  # The exception is the cause. Beside it, output counts only for a child's fault.
         of_children = [f for f in known if f.code in ("shm_too_small", "fork_after_cuda")]
-        known = (
-            _errors_in(watched, "\n".join([*watched.observed.trace, error.message])) or of_children
+        # Source lines can hold any words. Only where it was, and what it imported, are evidence.
+        places = (
+            line for line in watched.observed.trace if line.lstrip().startswith(TELLING_LINES)
         )
+        known = _errors_in(watched, "\n".join([*places, error.message])) or of_children
     if program.signal and not (known and known[0].code in ("cpu_unsupported", "shm_too_small")):
         run = watched.evidence.run
         inside = f", inside {run.library}" if run and run.library else ""

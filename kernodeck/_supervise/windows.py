@@ -149,6 +149,6 @@ def wait(processes: Sequence[object], seconds: float) -> None:
 
 
 def signal_name(status: int) -> str | None:
-    if status < 0xC0000000:
+    if status < 0x80000000:
         return None
     return NTSTATUS.get(status, f"STATUS_{status:08X}")

@@ -83,7 +83,10 @@ def _judged(
     if not e.run.stage("program") and not watched.interrupted:
         return report_on(watched, diagnose(e).findings)  # The interpreter's own fault.
     findings: list[Finding] = findings_of(watched)
-    if needs_a_check(findings):
+    tried_torch = watched.program.phase("import").begun or any(
+        f.layer == "package" for f in findings
+    )
+    if tried_torch and needs_a_check(findings):
         found = check(e.target, Plan(device="gpu" if e.torch.imported else "cpu"))
         findings = [*found.findings] if found.status == "failed" else _not_the_machines(findings)
     if outputs and watched.program.exit_status == 0 and not watched.interrupted:

@@ -10,7 +10,7 @@ _NAME = re.compile(
     r"(?i)(^|[-_.])(token|secret|pass(word|wd|phrase)?|pwd|credentials?|auth|authorization|sig|signature"
     r"|(api|access|secret|private|wandb)[-_]?key|key)$"
 )
-_PAIR = re.compile(r"""([\w.-]{1,60})["']?[=:] ?["']?(?:Bearer )?([^\s&,;"']+)""")
+_PAIR = re.compile(r"""\b(?=([\w.-]{1,60})["']?[=:] ?["']?(?:Bearer )?([^\s&,;"']+))""")
 _SHAPE = re.compile(
     r"\b(?:hf_|sk-|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AKIA|AIza|eyJ)[\w.-]{12,}|(?<=://)[^/\s@]+(?=@)"
 )
@@ -22,8 +22,7 @@ def secrets_in(argv: Sequence[str]) -> list[str]:
         name, _, value = word.partition("=")
         found += [word] * bool(before.startswith("-") and _NAME.search(before) and word[:2] != "--")
         found += [value] * bool(_NAME.search(name))
-        found += (value for name, value in _PAIR.findall(word.lstrip("-")) if _NAME.search(name))
-        found += (value for name, value in _PAIR.findall(value) if _NAME.search(name))
+        found += (value for name, value in _PAIR.findall(word) if _NAME.search(name))
         found += _SHAPE.findall(word)
     return sorted(filter(None, set(found)), key=len, reverse=True)
 

@@ -8,6 +8,7 @@ import venv
 from pathlib import Path
 
 from tests.bench.programs import run
+from tests.bench.rivals import faults, startup, tools
 from tests.bench.services import fleet, readyz
 from tests.bench.timing import ONE_LINER, compare, timed
 from tests.support import KERNODECK, ROOT, TORCH_PYTHON
@@ -15,9 +16,9 @@ from tests.support import KERNODECK, ROOT, TORCH_PYTHON
 
 def check():
     command = [KERNODECK, "--python", TORCH_PYTHON]
-    compare("Full check / the one-liner", timed(command), timed(ONE_LINER), 0.85)
+    compare("Full check / the one-liner", timed(command), timed(ONE_LINER), 0.8)
     on_cpu = timed([*command, "--device", "cpu"], "no-driver")
-    compare("CPU check, no driver / the one-liner", on_cpu, timed(ONE_LINER, "no-driver"), 0.85)
+    compare("CPU check, no driver / the one-liner", on_cpu, timed(ONE_LINER, "no-driver"), 0.8)
 
 
 def explain():
@@ -61,14 +62,9 @@ def gpus():
     )
 
 
-def quick():
-    command = timed([KERNODECK, "--python", TORCH_PYTHON, "--quick"])
-    compare("--quick / the one-liner", command, timed(ONE_LINER), 0.1)
-
-
 BENCHMARKS = {
     function.__name__: function
-    for function in (check, quick, envs, gpus, explain, readyz, fleet, run)
+    for function in (check, startup, tools, envs, gpus, explain, readyz, fleet, run, faults)
 }
 
 for package in ("kernodeck", "probe_worker"):  # As an installation would have them.

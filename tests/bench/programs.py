@@ -43,6 +43,5 @@ def run():
         ours, theirs = (lambda p=prefix: _measured(p, width, 200)[0] for prefix in (watched, plain))
         compare("run: a step of about 10 ms / the same unwatched", ours, theirs, 1.03, pairs=7)
         _, early, late = _measured(watched, 2, 100_000)
-        print(
-            f"run: memory at step 100,000 / at step 10,000: {late / early:.3f}x  ({late:.1f} MB against {early:.1f} MB)"
-        )
+        sizes = f"{late:.1f} MB against {early:.1f} MB"
+        print(f"run: memory at step 100,000 / at step 10,000: {late / early:.3f}x  ({sizes})")

@@ -184,3 +184,20 @@ def test_no_color_and_a_narrow_terminal():
     coloured = on_a_terminal(*CPU, env={"NO_COLOR": "1"}, columns=1)
     assert "[torch_missing]" in coloured
     assert "\x1b[3" not in coloured
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("en", "envs"),
+        ("--all", "--all-devices"),
+        ("--device x", "xpu"),
+        ("explain driver_too", "driver_too_old"),
+    ],
+)
+def test_shell_completion(typed, offered):
+    words = {"COMP_WORDS": f"kernodeck {typed}", "COMP_CWORD": str(len(typed.split()))}
+    assert (
+        f"plain,{offered}"
+        in run(env={"_KERNODECK_COMPLETE": "bash_complete", **words}).stdout.split()
+    )

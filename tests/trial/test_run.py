@@ -150,7 +150,8 @@ import atexit, gc, json, os, sys, threading, time
 import neighbour
 atexit.register(print, "at exit")
 threading.Thread(target=lambda: (time.sleep(0.2), print("thread"))).start()
-print(ascii([sys.argv, sys.path[0], __name__, __file__, __spec__ and __spec__.name, gc.isenabled(), json.mine]))
+print(ascii([sys.argv, sys.path[0], __name__, __file__, __spec__ and __spec__.name]))
+print(gc.isenabled(), json.mine)
 print(sorted(name for name in globals() if not name.startswith("__")), sys.stdin.read())
 sys.exit(3)
 """
@@ -182,7 +183,8 @@ def test_a_terminal_stays_a_terminal_and_output_is_progress(tmp_path):
 def test_dataloader_workers(method, tmp_path):
     (tmp_path / "a.py").write_text(
         "import torch\ndef collate(rows): return sum(rows)\nif __name__ == '__main__':\n"
-        f"    print(list(torch.utils.data.DataLoader(range(4), 2, collate_fn=collate, num_workers=1, multiprocessing_context='{method}')))"
+        f"    how = dict(collate_fn=collate, num_workers=1, multiprocessing_context='{method}')\n"
+        "    print(list(torch.utils.data.DataLoader(range(4), 2, **how)))"
     )
     report = watch(tmp_path / "a.py")
     assert (report["code"], report["output"]) == ("program_ok", "[1, 5]\n")

@@ -1,0 +1,67 @@
+"""The manual's commands and its example of the API run, on the simulator."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from fixtures import simgpu
+from tests.support import ROOT, TORCH_PYTHON, run, simulator
+
+pytestmark = [pytest.mark.rig, simulator]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name
+)
+def test_the_commands(page, tmp_path):
+    (tmp_path / ".venv").symlink_to(Path(TORCH_PYTHON).parents[1])
+    (tmp_path / "train.log").write_text("CUDA out of memory.\n")
+    shutil.copytree(ROOT / "fixtures/programs", tmp_path, dirs_exist_ok=True)
+    env = {
+        **os.environ,
+        **simgpu.variables("healthy"),
+        "HOME": str(tmp_path),
+        "XDG_RUNTIME_DIR": str(tmp_path),
+    }
+    env["PATH"] = f"{Path(sys.executable).parent}:{os.defpath}"
+    script = "".join(blocks(page, "sh"))
+    result = subprocess.run(
+        ["bash", "-exc", script], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=400
+    )
+    assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-2000:]
+
+
+def test_the_api_example():
+    (example,) = blocks(ROOT / "docs/api.md", "python")
+    assert subprocess.check_output(
+        [sys.executable, "-c", example], text=True, timeout=120
+    ).startswith("torch_missing")
+
+
+def test_the_readme_shows_real_output():
+    shown = blocks(ROOT / "README.md", "text")[0].replace(
+        "/home/sam/app/.venv/bin/python", TORCH_PYTHON
+    )
+    real = run(
+        "--python", TORCH_PYTHON, env={**simgpu.variables("old-driver"), "PYTHONUTF8": "1"}
+    ).stdout
+    assert real.splitlines()[3:] == shown.splitlines()[3:]
+
+
+def test_every_link_leads_somewhere():
+    links = [
+        (page, link)
+        for page in PAGES
+        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    ]
+    assert [link for page, link in links if not (page.parent / link).exists()] == []
