@@ -54,6 +54,6 @@ def _fork(session: Session, probes: tuple[str, ...]) -> tuple[int, int]:
         for fd in (1, 2):  # If it cannot be killed, it must not hold the connection open.
             os.dup2(os.open(os.devnull, os.O_WRONLY), fd)
         for name in probes:
-            optional(lambda name=name: main.load(name)(session))  # type: ignore[misc]
+            optional(lambda: main.load(name)(session))  # noqa: B023
     finally:
         os._exit(0)

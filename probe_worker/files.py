@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import sys
 
+LIBCUDA = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 MAX_BYTES = 4 << 20
 
 

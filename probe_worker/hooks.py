@@ -11,6 +11,7 @@ import os
 import sys
 
 from probe_worker.backends import build_facts
+from probe_worker.files import LIBCUDA
 from probe_worker.recorder import Recorder, described
 from probe_worker.session import optional
 from probe_worker.training import watch_training
@@ -18,6 +19,7 @@ from probe_worker.training import watch_training
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
+    from types import FrameType
     from typing import Any, Callable
 
 MASKS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
@@ -59,12 +61,10 @@ class _Hooks:
         finally:
             self._finding = False
         loader: Any = spec and spec.loader
-        if hasattr(loader, "exec_module") and hasattr(
-            loader, "path"
-        ):  # A loader of this file alone.
-            execute = (
-                self._timed("import", loader.exec_module) if name == "torch" else loader.exec_module
-            )
+        # With a path, it is a loader of this file alone.
+        if hasattr(loader, "exec_module") and hasattr(loader, "path"):
+            execute = loader.exec_module
+            execute = self._timed("import", execute) if name == "torch" else execute
 
             def exec_module(module: Any) -> None:
                 del loader.exec_module
@@ -79,22 +79,21 @@ class _Hooks:
 
     def imported(self, name: str, module: Any) -> None:
         if name == "torch":
-            self._recorder.torch = module
-            optional(
-                lambda: self._recorder.session.facts("torch", imported=True, **build_facts(module))
-            )
-            owners = (getattr(module, "compiler", None), getattr(module, "_utils", None))
-            asks = (
-                getattr(o, n, None) for o in owners for n in ("is_dynamo_compiling", "is_compiling")
-            )
-            self._compiling = next(filter(None, asks), self._compiling)
-            training = functools.partial(
-                watch_training, self._recorder, self._timed, self._compiling
-            )
-            for watch in (self._watch_forward, self._watch_ranges, training):
-                optional(functools.partial(watch, module))
+            self._watch_torch(module)
         for path, phase in CALLS[name].items():
             optional(functools.partial(self._wrap, module, path, phase))
+
+    def _watch_torch(self, torch: Any) -> None:
+        recorder = self._recorder
+        recorder.torch = torch
+        optional(lambda: recorder.session.facts("torch", imported=True, **build_facts(torch)))
+        owners = (getattr(torch, "compiler", None), getattr(torch, "_utils", None))
+        names = ("is_dynamo_compiling", "is_compiling")
+        asks = (getattr(owner, name, None) for owner in owners for name in names)
+        self._compiling = next(filter(None, asks), self._compiling)
+        optional(lambda: self._watch_forward(torch))
+        optional(lambda: self._watch_ranges(torch))
+        optional(lambda: watch_training(recorder, self._timed, self._compiling, torch))
 
     def _wrap(self, owner: Any, path: str, phase: str) -> None:
         *parents, name = path.split(".")
@@ -137,33 +136,28 @@ class _Hooks:
             """Transforms and losses are modules too."""
             module = arguments[0]
             parameter = optional(lambda: next(module.parameters()))
-            if parameter is not None and "inputs" not in seen:
-                seen["inputs"] = optional(
-                    lambda: described([arguments[1:], keywords], torch.Tensor)
-                )
+            if parameter is None:
+                return False
+            if "inputs" not in seen:
+                given = [arguments[1:], keywords]
+                seen["inputs"] = optional(lambda: described(given, torch.Tensor))
                 seen["model"] = described(parameter, torch.Tensor)[:1]
-            if parameter is not None:
-                seen["training_mode"] = module.training is True
-                seen["gradients_on"] = torch.is_grad_enabled() and parameter.requires_grad
-            return parameter is not None
+            seen["training_mode"] = module.training is True
+            seen["gradients_on"] = torch.is_grad_enabled() and parameter.requires_grad
+            return True
 
         torch.nn.Module.__call__ = self._timed("forward", torch.nn.Module.__call__, is_a_model)
         # Older releases would start compiling at our frame, where they pass over torch's own.
         optional(lambda: torch._C._dynamo.eval_frame.skip_code(torch.nn.Module.__call__.__code__))
 
     def _watch_ranges(self, torch: Any) -> None:
-        recorder, compiling, kind = (
-            self._recorder,
-            self._compiling,
-            torch.autograd.profiler.record_function,
-        )
+        recorder, compiling = self._recorder, self._compiling
+        kind = torch.autograd.profiler.record_function
         enter, leave = kind.__enter__, kind.__exit__
         begun: dict[int, str] = {}
 
         def __enter__(self: Any) -> Any:
-            if not compiling() and not sys._getframe(1).f_globals.get("__name__", "").startswith(
-                "torch."
-            ):
+            if not compiling() and _is_the_users(sys._getframe(1)):
                 name = "range:" + " ".join(str(self.name).split())[:60]
                 if recorder.begin(name):
                     begun[id(self)] = name
@@ -177,6 +171,10 @@ class _Hooks:
             return leave(self, error_type, error, trace)
 
         kind.__enter__, kind.__exit__ = __enter__, __exit__
+
+
+def _is_the_users(frame: FrameType) -> bool:
+    return not frame.f_globals.get("__name__", "").startswith("torch.")
 
 
 def _watch_masks(recorder: Recorder) -> None:
@@ -202,8 +200,7 @@ def _driver_has_started(recorder: Recorder) -> bool:
     def ask() -> bool:
         import ctypes
 
-        name = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
-        driver = ctypes.CDLL(name, getattr(os, "RTLD_NOLOAD", 0))
+        driver = ctypes.CDLL(LIBCUDA, getattr(os, "RTLD_NOLOAD", 0))
         return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)
 
     return bool(optional(ask))

@@ -121,7 +121,7 @@ def _wait(
             if ended:
                 status = -os.WTERMSIG(raw) if os.WIFSIGNALED(raw) else os.WEXITSTATUS(raw)
                 statuses[lane] = status
-                dump = optional(lambda fd=dumps: os.read(fd, MAX_DUMP)) or b""  # type: ignore[misc]
+                dump = optional(lambda: os.read(dumps, MAX_DUMP)) or b""  # noqa: B023
                 if tell(status):
                     text = dump.decode("ascii", "replace")
                     session.channel.send("exit", lane=lane, status=status, dump=text)

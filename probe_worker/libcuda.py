@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import os
-import sys
 from ctypes import byref, c_int, c_size_t, create_string_buffer
 
 from probe_worker import files
 from probe_worker.session import Session
 
-LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 INTEGRATED, COMPUTE_MODE, MAJOR, MINOR = 18, 20, 75, 76  # CU_DEVICE_ATTRIBUTE_*
 
 
@@ -18,7 +16,7 @@ def describe(session: Session) -> list[dict[str, object]] | None:
     """Returns the GPUs too, if the driver starts."""
     session.calling("dlopen")
     try:
-        cuda = ctypes.CDLL(LIBRARY)
+        cuda = ctypes.CDLL(files.LIBCUDA)
     except OSError as error:
         session.facts("libcuda", loaded=False, load_error=str(error))
         return None

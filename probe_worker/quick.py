@@ -6,7 +6,7 @@ import ctypes
 import os
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p, create_string_buffer
 
-from probe_worker import libcuda
+from probe_worker import files, libcuda
 from probe_worker.backends import MIB
 from probe_worker.package import read_build
 from probe_worker.session import Session, Stop
@@ -22,7 +22,7 @@ class DriverError(Exception):
 
 def _call(session: Session, name: str, *arguments: object) -> None:
     session.calling(name)
-    result = getattr(ctypes.CDLL(libcuda.LIBRARY), name)(*arguments)
+    result = getattr(ctypes.CDLL(files.LIBCUDA), name)(*arguments)
     if result:
         raise DriverError(name, result)
 

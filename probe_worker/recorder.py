@@ -77,13 +77,8 @@ class Recorder:
         self._synchronize()
         self.open[name] = now = time.perf_counter()
         if is_new:
-            self.phases[name] = {
-                "name": name,
-                "slot": len(self.phases),
-                "begun": 0,
-                "finished": 0,
-                "seconds": 0.0,
-            }
+            counts = {"begun": 0, "finished": 0, "seconds": 0.0}
+            self.phases[name] = {"name": name, "slot": len(self.phases), **counts}
         phase = self.phases[name]
         phase["begun"] += 1
         if not self._step_began and name in ("forward", "backward", "optimizer_step"):
@@ -121,21 +116,25 @@ class Recorder:
 
     def loss(self, tensor: Any) -> None:
         """Reading a GPU's value waits for it, so those are read in batches, after the fact."""
+        if self.capturing():
+            return
         self._losses.append((self._training.count + 1, tensor.detach()))
         if tensor.device.type == "cpu":
             self._read_losses()
 
     def _read_losses(self) -> None:
-        while self._losses:
+        while self._losses and not self.capturing():
             step, loss = self._losses.popleft()
             value = optional(loss.item)
-            if (
-                isinstance(value, float)
-                and value - value != 0
-                and "non_finite_step" not in self.seen
-            ):
+            is_bad = isinstance(value, float) and value - value != 0
+            if is_bad and "non_finite_step" not in self.seen:
                 self.seen["non_finite_step"] = step
                 self._sent_at = 0.0  # Send it with the next phase's end.
+
+    def capturing(self) -> bool:
+        """While a CUDA graph is captured, reading a value or waiting for the GPU would ruin it."""
+        gpu = self._started_gpu()
+        return bool(gpu and optional(lambda: gpu.is_current_stream_capturing()))
 
     def _started_gpu(self) -> Any:
         modules = (getattr(self.torch, kind, None) for kind in ("cuda", "xpu"))
@@ -143,7 +142,7 @@ class Recorder:
 
     def _synchronize(self) -> None:
         gpu = self._started_gpu() if self._sync else None
-        if gpu and not optional(lambda: gpu.is_current_stream_capturing()):
+        if gpu and not self.capturing():
             self.seen["synchronized"] = True
             gpu.synchronize()
 
@@ -216,21 +215,11 @@ def described(value: Any, tensor_type: type, depth: int = 0) -> list[dict[str, o
     if isinstance(value, tensor_type):
         tensor: Any = value
         dtype = str(tensor.dtype).rpartition(".")[2]
-        return [
-            {
-                "shape": optional(lambda: list(tensor.shape)),
-                "dtype": dtype,
-                "device": str(tensor.device),
-            }
-        ]
-    items = (
-        value.values()
-        if isinstance(value, dict)
-        else value
-        if isinstance(value, (list, tuple))
-        else ()
-    )
-    inner = list(items)[:MAX_INPUTS] if depth < 4 else []
-    return [found for item in inner for found in described(item, tensor_type, depth + 1)][
-        :MAX_INPUTS
-    ]
+        shape = optional(lambda: list(tensor.shape))
+        return [{"shape": shape, "dtype": dtype, "device": str(tensor.device)}]
+    if isinstance(value, dict):
+        value = list(value.values())
+    if depth >= 4 or not isinstance(value, (list, tuple)):
+        return []
+    found = [one for item in value[:MAX_INPUTS] for one in described(item, tensor_type, depth + 1)]
+    return found[:MAX_INPUTS]

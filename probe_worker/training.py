@@ -15,29 +15,45 @@ if TYPE_CHECKING:
 SAMPLED_PARAMETERS, SAMPLED_VALUES = 16, 256
 
 
+class _Sample:
+    """The first values of some of an optimizer's parameters, from before its step."""
+
+    def __init__(self, optimizer: Any, torch: Any) -> None:
+        self._given = [p for group in optimizer.param_groups for p in group["params"]]
+        # Reading a subclass, such as a sharded tensor, can wait for the other ranks.
+        plain = [p for p in self._given if type(p) in (torch.nn.Parameter, torch.Tensor)]
+        self._chosen = ([p for p in plain if p.grad is not None] or plain)[-SAMPLED_PARAMETERS:]
+        self._before = [_start_of(p) for p in self._chosen]
+
+    def was_updated(self) -> bool | None:
+        """None if the values had no reason to change, like an embedding's unused rows."""
+        if [_start_of(p) for p in self._chosen] != self._before:
+            return True
+        if all(p.grad is None for p in self._given):
+            return False
+        dense = [p.grad for p in self._chosen if p.grad is not None and not p.grad.is_sparse]
+        telling = (grad.numel() <= SAMPLED_VALUES or any(_start_of(grad)) for grad in dense)
+        return False if any(telling) else None
+
+
+def _start_of(tensor: Any) -> list[object]:
+    return list(tensor.detach().reshape(-1)[:SAMPLED_VALUES].tolist())
+
+
 def watch_training(
     recorder: Recorder, timed: Callable[..., Any], compiling: Callable[[], bool], torch: Any
 ) -> None:
     seen = recorder.seen
-    before: list[object] = []
+    samples: list[_Sample | None] = []
     wrapped: set[type] = set()
     # Before 2.3, torch.compile takes torch's own step hooks off again. Before 2.0 there are none.
     has_hooks = tuple(map(int, torch.__version__.split(".")[:2])) >= (2, 3)
 
     def note_loss(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
-        if (
-            recorder.active
-            and arguments
-            and type(arguments[0]) is torch.Tensor
-            and arguments[0].numel() == 1
-        ):
-            recorder.loss(arguments[0])
+        loss: Any = arguments[0] if arguments else None
+        if recorder.active and type(loss) is torch.Tensor and loss.numel() == 1:
+            recorder.loss(loss)
         return True
-
-    def sample(optimizer: Any) -> list[object]:
-        given = [p for group in optimizer.param_groups for p in group["params"]]
-        chosen = [p for p in given if p.grad is not None][-SAMPLED_PARAMETERS:]
-        return [p.detach().reshape(-1)[:SAMPLED_VALUES].tolist() for p in chosen]
 
     def step_begins(optimizer: Any, *_: object) -> None:
         if compiling():
@@ -45,14 +61,15 @@ def watch_training(
         recorder.open.pop("optimizer_step", None)  # One that raised has no end.
         # Until a change is seen: a warm-up may start with a rate of 0.
         due = recorder.steps < 8 or recorder.steps & (recorder.steps - 1) == 0
-        before[:] = [optional(lambda: sample(optimizer))] if due and not seen.get("updated") else []
+        due = due and not seen.get("updated") and not recorder.capturing()
+        samples[:] = [optional(lambda: _Sample(optimizer, torch))] if due else []
         recorder.begin("optimizer_step")
 
     def step_ends(optimizer: Any, *_: object) -> None:
         if compiling() or "optimizer_step" not in recorder.open:
             return
-        if before and before[0] is not None:
-            seen["updated"] = optional(lambda: sample(optimizer)) != before[0]
+        for sample in filter(None, samples):
+            seen["updated"] = optional(sample.was_updated)
         recorder.end("optimizer_step")
 
     def with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:

@@ -80,7 +80,6 @@ NUMPY_ABI = _sign(
     "compiled using numpy 1.x cannot be run in", "failed to initialize numpy: _array_api not found"
 )
 IN_A_PACKAGE = (r"site-packages[\\/]",)
-ENVIRONMENT_BLOCK = _sign("cuda used to build pytorch:")
 TORCH_NOT_COLLECTED = _sign("pytorch version: n/a")
 NO_WHEEL = _sign(
     r"satisfies the requirement torch(?:vision|audio)?(?![\w-])",

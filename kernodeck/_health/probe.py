@@ -108,20 +108,19 @@ class Probe:
 
 def private_folder() -> str | None:
     """A folder that no other user can read or plant a result in."""
-    user = "" if sys.platform == "win32" else f"-{os.geteuid()}"
+    user = None  # On Windows the temporary folder is the user's own.
+    if sys.platform != "win32":
+        user = os.geteuid()
     bases = [os.environ.get("XDG_RUNTIME_DIR")]
     with suppress(OSError):
         bases.append(tempfile.gettempdir())
     for base in filter(None, [*bases, "/dev/shm"]):
-        folder = os.path.join(base, f"kernodeck{user}")
+        folder = os.path.join(base, "kernodeck" if user is None else f"kernodeck-{user}")
         with suppress(OSError):
             with suppress(FileExistsError):
                 os.mkdir(folder, 0o700)
             status = os.lstat(folder)
-            mine = sys.platform == "win32" or (status.st_uid, status.st_mode & 0o170777) == (
-                os.geteuid(),
-                0o40700,
-            )
+            mine = user is None or (status.st_uid, status.st_mode & 0o170777) == (user, 0o40700)
             if mine and os.access(folder, os.W_OK):
                 return folder
     return None
@@ -134,14 +133,9 @@ def _key(target: Target, plan: Plan) -> str:
     folder = None
     with suppress(OSError):
         folder = os.getcwd()
-    node = "" if sys.platform == "win32" else os.uname().nodename
-    parts = [
-        kernodeck.__version__,
-        node,
-        folder,
-        on_path,
-        inherited,
-        replace(target, origin=""),
-        plan,
-    ]
+    node = ""
+    if sys.platform != "win32":
+        node = os.uname().nodename
+    place = [node, folder, on_path, inherited]
+    parts = [kernodeck.__version__, *place, replace(target, origin=""), plan]
     return hashlib.sha256(orjson.dumps(to_data(parts))).hexdigest()[:32]

@@ -44,7 +44,7 @@ def _lives(worker: Started) -> bool:
 
     for pid in psutil.pids():
         with suppress(OSError, psutil.Error):
-            if (pid if sys.platform == "win32" else os.getpgid(pid)) == worker.pid:
+            if _group_of(pid) == worker.pid:
                 process = psutil.Process(pid)
                 # An id is used again in time, so its start must fit too.
                 age_s = process.create_time() - worker.at
@@ -52,3 +52,10 @@ def _lives(worker: Started) -> bool:
                 if ours and process.status() != psutil.STATUS_ZOMBIE:
                     return True
     return False
+
+
+def _group_of(pid: int) -> int:
+    if sys.platform == "win32":
+        return pid
+    else:
+        return os.getpgid(pid)

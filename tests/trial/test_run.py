@@ -75,6 +75,19 @@ def test_a_fault_on_the_cpu(fault, code, finding, status, inside):
         assert str(TRAIN) in [frame["file"] for frame in report["details"]["stack"]]
 
 
+@pytest.mark.parametrize(
+    ("sparse", "row", "rate", "codes"),
+    [(False, 99, 0.1, []), (True, 99, 0.1, []), (False, 0, 0, ["parameters_not_updated"])],
+)
+def test_an_embeddings_unused_rows_prove_nothing(sparse, row, rate, codes, tmp_path):
+    (tmp_path / "a.py").write_text(
+        f"import torch\ntable = torch.nn.Embedding(100, 16, sparse={sparse})\n"
+        f"optimizer = torch.optim.SGD(table.parameters(), lr={rate})\n"
+        f"for _ in range(3): table(torch.tensor([{row}])).sum().backward(); optimizer.step()"
+    )
+    assert watch(tmp_path / "a.py")["codes"] == codes
+
+
 @simulator
 def test_a_healthy_program_on_the_gpu():
     report = on_gpu(options=["--sync"])
