@@ -64,10 +64,8 @@ def _start_sentinel(limit_s: float) -> None:
     if os.fork():
         return
     try:
-        for number in (
-            signal.SIGINT,
-            signal.SIGTERM,
-        ):  # Sent to the group, they are for the worker.
+        # Sent to the group, these are for the worker.
+        for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
         os.closerange(1, 1024)
         end = time.monotonic() + limit_s

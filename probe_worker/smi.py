@@ -14,12 +14,8 @@ def query(session: Session) -> None:
     try:
         result = subprocess.run(COMMAND, capture_output=True, check=False)
     except OSError as error:
-        session.facts(
-            "smi",
-            status="missing"
-            if isinstance(error, (FileNotFoundError, NotADirectoryError))
-            else "failed",
-        )
+        missing = isinstance(error, (FileNotFoundError, NotADirectoryError))
+        session.facts("smi", status="missing" if missing else "failed")
         return
     lines = result.stdout.decode("utf-8", "replace").splitlines()
     rows = [[cell.strip() for cell in line.split(",")] for line in lines if line.count(",") == 1]

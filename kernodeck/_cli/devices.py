@@ -1,6 +1,5 @@
 """`kernodeck devices`."""
 
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -8,6 +7,7 @@ import click
 from kernodeck._cli import checking, options
 from kernodeck._cli.terminal import Terminal, interruptible
 from kernodeck._diagnose.inventory import inventory
+from kernodeck._diagnose.verdict import overruled
 from kernodeck._render import devices, json
 
 
@@ -28,10 +28,7 @@ def command(as_module: bool, /, **given: Any) -> None:
     with interruptible() as cancel:
         found = inventory(checking.check_one(target, plan, terminal, cancel))
         if failure := checking.save(lambda: devices.as_data(found, wanted.details), wanted):
-            findings = (failure, *found.findings)
-            found = replace(
-                found, status="error", code=failure.code, exit_code=1, findings=findings
-            )
+            found = overruled(found, failure)
         if terminal.wants_text:
             terminal.write(devices.render(found, terminal.style))
         else:

@@ -12,6 +12,7 @@ import click
 from kernodeck._cli import checking, options
 from kernodeck._cli.terminal import Terminal, received_signals, warn
 from kernodeck._diagnose import codes
+from kernodeck._diagnose.verdict import overruled
 from kernodeck._diagnose.watched import findings_of, report_on
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.plan import UsageError
@@ -50,10 +51,8 @@ def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
       kernodeck run --sweep batch=8,16,32 -- train.py --batch {batch}
     """
     with options.usage_errors():
-        target, wanted = (
-            options.one_target_of({**given, "via": None}, as_module),
-            options.output_of(given),
-        )
+        target = options.one_target_of({**given, "via": None}, as_module)
+        wanted = options.output_of(given)
         _refuse_bad_usage(argv, given)
         sweep, outputs = _sweep(given["sweep"], argv), _outputs(given)
         hidden = secrets.secrets_in([*argv, *given["env"]])
@@ -63,9 +62,8 @@ def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
     def keep(watched: Watched) -> None:
         with suppress(OSError):  # The program goes on. The last write reports it.
             assert folder
-            folder.write(
-                replace(report_on(watched, findings_of(watched)), _setup=setup), finished=False
-            )
+            report = report_on(watched, findings_of(watched))
+            folder.write(replace(report, _setup=setup), finished=False)
 
     if folder:
         keep(Watched(Evidence(target, run=Run("interrupted")), interrupted=True))
@@ -88,11 +86,9 @@ def _deliver(
 ) -> None:
     def data() -> dict[str, Any]:
         whole = report.to_dict(details=wanted.details)
-        return (
-            {**whole, "details": secrets.masked(whole["details"], hidden)}
-            if wanted.details
-            else whole
-        )
+        if wanted.details:
+            whole["details"] = secrets.masked(whole["details"], hidden)
+        return whole
 
     failure = checking.save(data, wanted)
     try:
@@ -101,13 +97,7 @@ def _deliver(
     except OSError as error:
         failure = codes.OUTPUT_FAILED.finding(f"The trial could not be written: {error.strerror}.")
     if failure:
-        report = replace(
-            report,
-            status="error",
-            code=failure.code,
-            exit_code=1,
-            findings=(failure, *report.findings),
-        )
+        report = overruled(report, failure)
     terminal = Terminal(wanted.form)
     terminal.write(
         program.render(report, terminal.style) if terminal.wants_text else json.render(data())
@@ -131,14 +121,9 @@ def _refuse_bad_usage(argv: tuple[str, ...], given: dict[str, Any]) -> None:
         raise UsageError("--inputs, --dim and --resume-check need --outputs")
     if given["resume_check"] and given["sweep"]:
         raise UsageError("--resume-check cannot go with --sweep")
-    if (
-        given["resume_check"]
-        and os.path.exists(given["outputs"])
-        and os.path.getsize(given["outputs"])
-    ):
-        raise UsageError(
-            f"--resume-check starts from nothing, and {given['outputs']!r} is not empty"
-        )
+    outputs = given["outputs"]
+    if given["resume_check"] and os.path.exists(outputs) and os.path.getsize(outputs):
+        raise UsageError(f"--resume-check starts from nothing, and {outputs!r} is not empty")
 
 
 def _sweep(text: str | None, argv: tuple[str, ...]) -> tuple[str, list[str]] | None:

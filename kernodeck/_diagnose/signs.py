@@ -80,6 +80,8 @@ NUMPY_ABI = _sign(
     "compiled using numpy 1.x cannot be run in", "failed to initialize numpy: _array_api not found"
 )
 IN_A_PACKAGE = (r"site-packages[\\/]",)
+# No rule asks for it. As a sign, it keeps collect_env's output from the middle of a long log.
+_sign("cuda used to build pytorch:")
 TORCH_NOT_COLLECTED = _sign("pytorch version: n/a")
 NO_WHEEL = _sign(
     r"satisfies the requirement torch(?:vision|audio)?(?![\w-])",

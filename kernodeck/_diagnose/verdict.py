@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
 
 from kernodeck._diagnose import codes
 from kernodeck._diagnose.case import Case
@@ -17,7 +18,12 @@ from kernodeck._model.plan import COMPUTE_STAGES, STAGES
 from kernodeck._model.report import Finding, Report
 from kernodeck._model.text import listed
 
+if TYPE_CHECKING:
+    from kernodeck._diagnose.inventory import Inventory
+    from kernodeck._model.program import ProgramReport
+
 OWN_FAILURES = (1, 130)
+Answer = TypeVar("Answer", Report, "ProgramReport", "Inventory")
 Judged = tuple[Case, list[Finding]]
 
 
@@ -32,8 +38,8 @@ def own_failure(evidence: Evidence, finding: Finding) -> Report:
     return _report(evidence, [(Case(evidence), [finding])], [])
 
 
-def overruled(original: Report, finding: Finding) -> Report:
-    """The same report, headed by a failure of kernodeck's own."""
+def overruled(original: Answer, finding: Finding) -> Answer:
+    """The same answer, headed by a failure of kernodeck's own."""
     return replace(
         original,
         status="error",
@@ -43,31 +49,38 @@ def overruled(original: Report, finding: Finding) -> Report:
     )
 
 
+def runtime_of(evidence: Evidence) -> report.Runtime:
+    python = evidence.python
+    return report.Runtime(python=python.version, system=python.system, machine=python.machine)
+
+
+def pytorch_of(evidence: Evidence) -> report.PyTorch:
+    torch = evidence.torch
+    has_no_backend = torch.imported and torch.backend == "cpu" and evidence.plan.device != "cpu"
+    return report.PyTorch(
+        imported=torch.imported,
+        version=torch.version,
+        cuda=torch.cuda,
+        hip=torch.hip,
+        backend=torch.backend,
+        gpu_available=False if has_no_backend else torch.available,
+        visible_device_count=0 if has_no_backend else torch.count,
+    )
+
+
 def _report(evidence: Evidence, gpus: list[Judged], units: list[Judged]) -> Report:
     """The first GPU that failed speaks for the core stages, and the first failure for the whole."""
     case = next((case for case, _ in gpus if case.stage), gpus[0][0])
     first = next((case for case, _ in gpus + units if case.stage), None)
     e, findings = case.e, _merged(gpus, units)
     code = codes.CATALOGUE[findings[0].code] if first else _passing(e)
-    torch, on_cpu = e.torch, e.plan.device == "cpu"
-    has_no_backend = torch.imported and torch.backend == "cpu" and not on_cpu
     return Report(
         status=status_of(code),
         code=code.name,
         exit_code=code.exit_code,
         stage=_stage_of(first) if first else "complete",
-        runtime=report.Runtime(
-            python=e.python.version, system=e.python.system, machine=e.python.machine
-        ),
-        pytorch=report.PyTorch(
-            imported=torch.imported,
-            version=torch.version,
-            cuda=torch.cuda,
-            hip=torch.hip,
-            backend=torch.backend,
-            gpu_available=False if has_no_backend else torch.available,
-            visible_device_count=0 if has_no_backend else torch.count,
-        ),
+        runtime=runtime_of(e),
+        pytorch=pytorch_of(e),
         execution=report.Execution(
             device=e.compute.device,
             product_verified=_verified(case, "matmul"),

@@ -7,9 +7,10 @@ from itertools import pairwise
 from kernodeck._diagnose import codes, signs
 from kernodeck._diagnose.case import Case
 from kernodeck._diagnose.findings import judge
-from kernodeck._diagnose.verdict import status_of
+from kernodeck._diagnose.verdict import pytorch_of, runtime_of, status_of
 from kernodeck._model.program import ProgramReport, Watched
-from kernodeck._model.report import Finding, PyTorch, Runtime
+from kernodeck._model.report import Finding
+from kernodeck._model.run import Error
 from kernodeck._model.text import private
 
 TELLING_LINES = ('File "', "import ", "from ")
@@ -47,25 +48,15 @@ def needs_a_check(findings: Sequence[Finding]) -> bool:
 
 
 def report_on(watched: Watched, findings: Sequence[Finding]) -> ProgramReport:
-    e, findings = (
-        watched.evidence,
-        sorted(findings, key=lambda finding: finding.severity != "error"),
-    )
+    findings = sorted(findings, key=lambda finding: finding.severity != "error")
     failed = bool(findings) and findings[0].severity == "error"
     code = codes.CATALOGUE[findings[0].code] if failed else codes.PROGRAM_OK
-    torch = e.torch
     return ProgramReport(
         status=status_of(code),
         code=code.name,
         exit_code=code.exit_code,
-        runtime=Runtime(python=e.python.version, system=e.python.system, machine=e.python.machine),
-        pytorch=PyTorch(
-            imported=torch.imported,
-            version=torch.version,
-            cuda=torch.cuda,
-            hip=torch.hip,
-            backend=torch.backend,
-        ),
+        runtime=runtime_of(watched.evidence),
+        pytorch=pytorch_of(watched.evidence),
         program=watched.program,
         findings=tuple(findings),
         _watched=watched,
@@ -102,24 +93,21 @@ def _first_error(watched: Watched) -> Iterator[Finding]:
     elif known:
         yield from (_placed(finding, watched) for finding in known)
     else:
-        how = (
-            private(error.message.partition("\n")[0][:300].rstrip("."), "an exception")
-            if error
-            else None
-        )
-        ended = f"raised {how}" if how else f"exited with status {program.exit_status}"
+        ended = f"exited with status {program.exit_status}"
+        if error:
+            ended = f"raised {private(_first_line(error), 'an exception')}"
         yield codes.PROGRAM_FAILED.finding(f"The program {ended}{_when(watched)}.")
+
+
+def _first_line(error: Error) -> str:
+    return error.message.partition("\n")[0][:300].rstrip(".")
 
 
 def _errors_in(watched: Watched, log: str) -> list[Finding]:
     case = Case(replace(watched.evidence, run=None, log=log))
     # A program that works on the CPU is not failing because its PyTorch is a CPU build.
-    said = case.text.has(signs.NOT_COMPILED + signs.UNUSABLE)
-    case = (
-        case
-        if said or case.backend != "cpu"
-        else Case(replace(case.e, torch=replace(case.e.torch, backend=None)))
-    )
+    if case.backend == "cpu" and not case.text.has(signs.NOT_COMPILED + signs.UNUSABLE):
+        case = Case(replace(case.e, torch=replace(case.e.torch, backend=None)))
     return [
         finding
         for finding in judge(case)
@@ -132,13 +120,10 @@ def _placed(finding: Finding, watched: Watched) -> Finding:
     inputs, model, note = watched.program.inputs, watched.observed.model, ""
     if finding.code in ("device_mismatch", "dtype_mismatch") and inputs and model:
         given = ", ".join(dict.fromkeys(f"{i.dtype} on {i.device}" for i in inputs))
-        note = (
-            f" The model is {model[0].dtype} on {model[0].device}; its first inputs were {given}."
-        )
+        note = f" The model is {model[0].dtype} on {model[0].device};"
+        note += f" its first inputs were {given}."
     note += f" It came{_when(watched)}." if _when(watched) else ""
-    local = (
-        replace(finding._local, summary=finding._local.summary + note) if finding._local else None
-    )
+    local = finding._local and replace(finding._local, summary=finding._local.summary + note)
     return replace(finding, summary=finding.summary + note, _local=local)
 
 
@@ -147,7 +132,7 @@ def _weights(watched: Watched, known: list[Finding]) -> Finding | None:
     assert error
     if known:
         return None  # Such as no memory for them, or a message that says what is wrong.
-    detail = private(f": {error.message.partition(chr(10))[0][:300].rstrip('.')}", "")
+    detail = private(f": {_first_line(error)}", "")
     if error.type in ("FileNotFoundError", "IsADirectoryError", "NotADirectoryError"):
         return code.finding(
             f"The weights are not at that path{detail}.",

@@ -51,19 +51,21 @@ class Probe:
 
     def result(self, max_age_s: float, cancel: threading.Event) -> Result:
         """A result no older than that, or else one that finished after this call began."""
-        asked_at, started = time.time(), time.monotonic()
-        if recent := self._recent(asked_at - max_age_s):
+        since = time.time() - max_age_s
+        if recent := self._recent(since):
             return recent
         if self._path is None:
-            return self._run(cancel, started)
+            return self._run(cancel, time.monotonic())
         from filelock import FileLock, Timeout
 
-        lock = FileLock(self._path + ".lock", mode=0o600)
-        while (
-            not cancel.is_set() and time.monotonic() - started < self._plan.timeout + LOCK_GRACE_S
-        ):
+        # The clock starts only now, so that whoever holds the lock has an earlier deadline.
+        lock, started = FileLock(self._path + ".lock", mode=0o600), time.monotonic()
+        give_up_at = started + self._plan.timeout + LOCK_GRACE_S
+        while not cancel.is_set() and time.monotonic() < give_up_at:
             with suppress(Timeout), lock.acquire(timeout=5 * POLL_S, poll_interval=POLL_S):
-                return self._recent(asked_at - max_age_s) or self._run(cancel, started)
+                return self._recent(since) or self._run(cancel, started)
+            if recent := self._recent(since):  # No need to queue for the lock behind other callers.
+                return recent
         return self._refused("waited", cancel)
 
     def _recent(self, since: float) -> Result | None:

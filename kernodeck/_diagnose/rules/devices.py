@@ -135,11 +135,8 @@ def masked(case: Case) -> Findings:
 
 @RULES.add("devices")
 def index_out_of_range(case: Case) -> Findings:
-    code, index, count = (
-        codes.DEVICE_INDEX_OUT_OF_RANGE,
-        case.e.plan.device_index,
-        case.e.torch.count,
-    )
+    code = codes.DEVICE_INDEX_OUT_OF_RANGE
+    index, count = case.e.plan.device_index, case.e.torch.count
     if not case.live:
         if (case.cuda_error(101) and not case.starting) or case.text.has(signs.BAD_INDEX):
             yield code.finding(confidence="likely")
