@@ -113,10 +113,8 @@ def test_why_memory_is_in_use_on_both_cards(tmp_path):
     ) as other:
         other.stdout.readline()
         masked = {"variables": {"CUDA_VISIBLE_DEVICES": "0"}, **settings}
-        text, shared = (
-            devices("healthy", **masked).stdout,
-            devices("healthy", "--json", **masked).stdout,
-        )
+        text = devices("healthy", **masked).stdout
+        shared = devices("healthy", "--json", **masked).stdout
     assert (
         f"GPU 1 is hidden here, and is held by python (pid {other.pid}, 300 MiB), started without"
         in text

@@ -22,10 +22,8 @@ def command(a: str, b: str, as_json: bool, details: bool) -> None:
     """
     with options.usage_errors():
         first, second = compare.read(a), compare.read(b)
-    setup, outcome = (
-        list(compare.setup_changes(first, second)),
-        list(compare.outcome_changes(first, second)),
-    )
+    setup = list(compare.setup_changes(first, second))
+    outcome = list(compare.outcome_changes(first, second))
 
     def shared(change: compare.Change) -> dict[str, object]:
         before, after = (

@@ -48,11 +48,9 @@ def command(**given: Any) -> None:
         python, *_ = given["python"] or ["python3"]
         order = Order.of(Target(python, env=options.variables_of(given)), options.plan_of(given))
         wanted, nodes = options.output_of(given), _nodes(given)
-    terminal, fleet, failed = (
-        Terminal(wanted.form),
-        Fleet(list(nodes), wanted.details or wanted.form == "markdown"),
-        0,
-    )
+    terminal = Terminal(wanted.form)
+    fleet = Fleet(list(nodes), wanted.details or wanted.form == "markdown")
+    failed = 0
 
     def deliver(node: str, report: Report) -> None:
         nonlocal failed

@@ -83,11 +83,9 @@ def _values(sample: Sample) -> Iterator[tuple[str, dict[str, str], float | None]
     for stage in report.stages:
         yield "stage_duration_seconds", {"stage": stage.name}, stage.duration_s
     for device in report.devices:
-        index, total, free = (
-            {"index": str(device.index)},
-            device.memory_total_mib,
-            device.memory_free_mib,
-        )
+        index = {"index": str(device.index)}
+        total = device.memory_total_mib
+        free = device.memory_free_mib
         yield "device_ok", index, None if device.status == "skipped" else device.status == "ok"
         yield "device_memory_total_bytes", index, total and total * MIB
         yield "device_memory_free_bytes", index, free and free * MIB

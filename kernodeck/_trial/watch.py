@@ -135,10 +135,8 @@ class _Minder:
         return read(self._board.read(SIZE))
 
     def seen(self) -> Watched:
-        facts, run = (
-            self._worker.journal.facts,
-            self._worker.run or Run("interrupted", greeted=True),
-        )
+        facts = self._worker.journal.facts
+        run = self._worker.run or Run("interrupted", greeted=True)
         steps, current, last, counts = self._posted()
         said = {
             "failed_in": current or None,

@@ -34,10 +34,8 @@ def run():
     with tempfile.TemporaryDirectory() as folder:
         loop = Path(folder, "loop.py")
         loop.write_text(LOOP)
-        plain, watched = (
-            [TORCH_PYTHON, loop],
-            [KERNODECK, "run", "--python", TORCH_PYTHON, "--", loop],
-        )
+        plain = [TORCH_PYTHON, loop]
+        watched = [KERNODECK, "run", "--python", TORCH_PYTHON, "--", loop]
         # Find the width at which a step takes about 10 ms here.
         width = int(320 * (0.01 / _measured(plain, 320, 60)[0]) ** 0.5) // 16 * 16
         ours, theirs = (lambda p=prefix: _measured(p, width, 200)[0] for prefix in (watched, plain))

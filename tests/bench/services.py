@@ -63,10 +63,8 @@ def fleet():
         (small_s, small_mb), (large_s, large_mb) = (
             _measured([*command, f"--nodes=gpu[1-{count}]"]) for count in (20, 200)
         )
-    times, memory = (
-        f"{large_s:.1f} s against {small_s:.1f} s",
-        f"{large_mb:.0f} MB against {small_mb:.0f} MB",
-    )
+    times = f"{large_s:.1f} s against {small_s:.1f} s"
+    memory = f"{large_mb:.0f} MB against {small_mb:.0f} MB"
     print(f"fleet over ssh: 200 nodes / 20: {large_s / small_s:.2f}x  ({times}; {memory})")
 
 

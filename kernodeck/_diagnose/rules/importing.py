@@ -80,10 +80,8 @@ def old_runtime(case: Case) -> Findings:
     wanted = (case.text.value(signs.OLD_RUNTIME) or "").upper()
     if not wanted:
         return
-    code, summary = (
-        codes.SYSTEM_LIBRARY_TOO_OLD,
-        f"The system library that got loaded lacks {wanted}.",
-    )
+    code = codes.SYSTEM_LIBRARY_TOO_OLD
+    summary = f"The system library that got loaded lacks {wanted}."
     if wanted.startswith("GLIBC_"):
         yield code.finding(summary, f"Use a system or container with glibc {wanted[6:]} or later.")
     elif case.e.environment.manager == "conda":
