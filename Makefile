@@ -25,7 +25,7 @@ test-windows: $(DEV)
 # It installs nothing, so that it needs no network. GPU_PYTHON names the interpreter to check.
 test-gpu:
 	@runner=$$(test -x $(BIN)/python && echo $(BIN)/python || echo $(PYTHON)); \
-	if $$runner -c "import click, jsonschema, orjson, psutil, pytest, rich" 2>/dev/null; \
+	if $$runner -c "import click, filelock, jsonschema, orjson, psutil, pytest, rich" 2>/dev/null; \
 	then $$runner -m pytest tests/gpu; \
 	else echo "Skipped: $$runner lacks the test's packages. Run 'make $(DEV)' where there is a network."; fi
 

@@ -17,6 +17,7 @@ from fixtures.environments import python_of
 
 ROOT = Path(__file__).parents[1]
 KERNODECK = str(Path(sys.executable).with_name("kernodeck"))
+PROGRAMS = ROOT / "fixtures" / "programs"
 FAKE_TORCH = str(ROOT / "fixtures" / "fake_torch")
 TORCH_PYTHON = str(python_of("cuda"))
 STAGES = "interpreter package import build driver devices allocate matmul gradient synchronize"
@@ -56,8 +57,10 @@ def valid(data, part=None):
 
 
 def run(*arguments, env=None, **options):
+    # `make test-gpu` installs nothing, so there may be no script.
+    program = [KERNODECK] if os.path.exists(KERNODECK) else [sys.executable, "-m", "kernodeck"]
     return subprocess.run(
-        [KERNODECK, *map(str, arguments)],
+        [*program, *map(str, arguments)],
         env={**os.environ, "SHELL": "/bin/bash", **(env or {})},
         **{"capture_output": True, "text": True, "timeout": 150, **options},
     )
@@ -70,6 +73,14 @@ def report_of(*arguments, **options):
     data = valid(json.loads(result.stdout))
     assert result.returncode == data["exit_code"]
     return data
+
+
+def watch(*argv, options=(), python=TORCH_PYTHON, **more):
+    """The JSON report of `kernodeck run`, with the program's output and the findings' codes."""
+    result = run("run", "--python", python, "--json", *options, "--", *argv, **more)
+    report = valid(json.loads(result.stdout), "run")
+    assert result.returncode == report["exit_code"]
+    return {**report, "output": result.stderr, "codes": [f["code"] for f in report["findings"]]}
 
 
 def check(*arguments, **options):

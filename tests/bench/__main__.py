@@ -10,13 +10,20 @@ from pathlib import Path
 from tests.bench.programs import run
 from tests.bench.rivals import faults, startup, tools
 from tests.bench.services import fleet, readyz
-from tests.bench.timing import ONE_LINER, compare, timed
-from tests.support import KERNODECK, ROOT, TORCH_PYTHON
+from tests.bench.timing import ONE_LINER, PYTHON, compare, timed
+from tests.support import KERNODECK, ROOT
+
+FLOOR = [PYTHON, "-c", "import gc, os; gc.disable(); import torch; os._exit(0)"]
 
 
 def check():
-    command = [KERNODECK, "--python", TORCH_PYTHON]
+    command = [KERNODECK, "--python", PYTHON]
     compare("Full check / the one-liner", timed(command), timed(ONE_LINER), 0.8)
+    compare("Full check / the floor", timed(command), timed(FLOOR), 1.08)
+
+
+def cpu():
+    command = [KERNODECK, "--python", PYTHON]
     on_cpu = timed([*command, "--device", "cpu"], "no-driver")
     compare("CPU check, no driver / the one-liner", on_cpu, timed(ONE_LINER, "no-driver"), 0.8)
 
@@ -48,12 +55,12 @@ def envs():
         compare("50 environments without torch / the one-liner", fifty, timed(ONE_LINER), 1)
         compare("500 environments / 50", many(500), fifty, 11, pairs=3)
     loop = timed(["sh", "-ec", 'for n in 1 2 3 4 5 6; do "$@"; done', "-", *ONE_LINER])
-    six = timed([KERNODECK, *["--python", TORCH_PYTHON] * 6])
+    six = timed([KERNODECK, *["--python", PYTHON] * 6])
     compare("6 environments with torch / a shell loop", six, loop, 0.6, pairs=3)
 
 
 def gpus():
-    command = [KERNODECK, "--python", TORCH_PYTHON]
+    command = [KERNODECK, "--python", PYTHON]
     compare(
         "--all-devices on 4 GPUs / a check of one",
         timed([*command, "--all-devices"], "healthy-4"),
@@ -64,7 +71,7 @@ def gpus():
 
 BENCHMARKS = {
     function.__name__: function
-    for function in (check, startup, tools, envs, gpus, explain, readyz, fleet, run, faults)
+    for function in (check, cpu, startup, tools, envs, gpus, explain, readyz, fleet, run, faults)
 }
 
 for package in ("kernodeck", "probe_worker"):  # As an installation would have them.

@@ -7,14 +7,13 @@ import subprocess
 import time
 from pathlib import Path
 
-from fixtures import environments, simgpu
-from tests.bench.timing import ONE_LINER, compare, timed
-from tests.support import KERNODECK, TORCH_PYTHON
+from fixtures import environments
+from tests.bench.timing import ONE_LINER, PYTHON, compare, machine, timed
+from tests.support import KERNODECK
 
 LIMIT_S = 20
-OURS = [KERNODECK, "--python", TORCH_PYTHON]
-COLLECT_ENV = [TORCH_PYTHON, "-m", "torch.utils.collect_env"]
-FLOOR = [TORCH_PYTHON, "-c", "import gc, os; gc.disable(); import torch; os._exit(0)"]
+OURS = [KERNODECK, "--python", PYTHON]
+COLLECT_ENV = [PYTHON, "-m", "torch.utils.collect_env"]
 # A tool names the cause if these words are anywhere in its output, even in a warning of torch's
 # that it merely lets through.
 FAULTS = {
@@ -50,13 +49,12 @@ def _doctor():
 
 def tools():
     ours = timed(OURS)
-    compare("Full check / the floor", ours, timed(FLOOR), 1.08, pairs=15)
     compare("Full check / collect_env", ours, timed(COLLECT_ENV), pairs=3)
     compare("Full check / cuda-doctor", ours, timed(_doctor(), exits=(0, 1)), pairs=3)
 
 
 def startup():
-    one_liner, env = timed(ONE_LINER), {**os.environ, **simgpu.variables("healthy")}
+    one_liner, env = timed(ONE_LINER), machine()
 
     def first_line():
         started = time.perf_counter()
@@ -83,7 +81,7 @@ def startup():
 
 
 def _outcome(command, scenario):
-    env = {**os.environ, **simgpu.variables(scenario), "COLUMNS": "1000"}
+    env = {**machine(scenario), "COLUMNS": "1000"}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(command, env=env, start_new_session=True, **options) as process:
         try:

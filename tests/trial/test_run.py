@@ -10,18 +10,21 @@ import pytest
 
 from fixtures import simgpu
 from fixtures.environments import python_of
-from tests.support import KERNODECK, ROOT, TORCH_PYTHON, alive, eventually, run, simulator, valid
+from tests.support import (
+    KERNODECK,
+    PROGRAMS,
+    ROOT,
+    TORCH_PYTHON,
+    alive,
+    eventually,
+    run,
+    simulator,
+    valid,
+    watch,
+)
 from tests.terminal import on_a_terminal
 
-PROGRAMS = ROOT / "fixtures/programs"
 TRAIN, EMBED = PROGRAMS / "train.py", PROGRAMS / "embed.py"
-
-
-def watch(*argv, options=(), python=TORCH_PYTHON, **more):
-    result = run("run", "--python", python, "--json", *options, "--", *argv, **more)
-    report = valid(json.loads(result.stdout), "run")
-    assert result.returncode == report["exit_code"]
-    return {**report, "output": result.stderr, "codes": [f["code"] for f in report["findings"]]}
 
 
 def on_gpu(*argv, options=(), **settings):

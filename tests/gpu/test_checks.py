@@ -1,34 +1,19 @@
 """The same path on a real GPU. GPU_PYTHON names the interpreter; nothing is installed."""
 
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 
 from kernodeck._model.plan import CHECKS
-from tests.support import TORCH_PYTHON, check, run
+from tests.gpu.machine import FILL, PYTHON, WORK, beside
+from tests.support import check, run
 
 pytestmark = pytest.mark.gpu
-PYTHON = os.environ.get("GPU_PYTHON") or (
-    TORCH_PYTHON if os.path.exists(TORCH_PYTHON) else sys.executable
-)
 
 
-@pytest.fixture(scope="module")
-def healthy():
-    report = check(PYTHON, timeout=120, host_check=True)
-    if report.code in ("no_gpu", "torch_missing", "cpu_build", "container_no_gpu"):
-        pytest.skip(f"{report.code}: {report.findings[0].summary}")
-    return report
-
-
-@pytest.fixture
-def nvidia(healthy):
-    if healthy.pytorch.backend != "cuda":
-        pytest.skip("this needs an NVIDIA GPU")
-    return healthy
+def health(*options):
+    result = run("health", "--python", PYTHON, *options)
+    return result.returncode, result.stdout.split()[0].rstrip(":")
 
 
 def test_the_computation_is_verified(healthy):
@@ -55,23 +40,23 @@ def test_masks_that_hide_all(nvidia, mask):
 
 
 def test_a_mask_by_uuid(nvidia):
-    assert (
-        check(PYTHON, env={"CUDA_VISIBLE_DEVICES": nvidia._evidence.libcuda.gpus[0].uuid}).code
-        == "ok"
-    )
+    uuid = nvidia._evidence.libcuda.gpus[0].uuid
+    assert check(PYTHON, env={"CUDA_VISIBLE_DEVICES": uuid}).code == "ok"
 
 
-def test_a_full_gpu(nvidia):
-    fill = (
-        "import sys, torch\nheld, size = [], 1 << 36\nwhile size >= 1 << 20:\n"
-        "    try: held.append(torch.empty(size, dtype=torch.uint8, device='cuda'))\n"
-        "    except RuntimeError: size //= 2\nprint(flush=True); sys.stdin.read()"
-    )
-    with subprocess.Popen(
-        [PYTHON, "-c", fill], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as holder:
-        holder.stdout.readline()
+def test_a_quick_check(nvidia):
+    assert check(PYTHON, quick=True).code == "quick_ok"
+
+
+def test_a_full_gpu_fails_the_check_and_is_healthy(nvidia):
+    with beside(FILL):
         assert check(PYTHON, timeout=120).code in ("out_of_memory", "device_busy")
+        assert [health()[0], health("--quick")[0], health("--quick", "--strict")[0]] == [0, 0, 1]
+
+
+def test_a_gpu_at_work_passes(nvidia):
+    with beside(WORK):
+        assert (health(), health("--quick")) == ((0, "ok"), (0, "quick_ok"))
 
 
 def test_all_devices(healthy):
