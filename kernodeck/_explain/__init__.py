@@ -29,7 +29,7 @@ def explain_code(name: str) -> Explanation:
 def explain_stream(stream: BinaryIO, shell: Shell) -> Explanation:
     """Raises UsageError for input that is empty, binary, too large, or a report it cannot read."""
     chunks = decoding.text_chunks(stream)
-    head, report = saved.read_report(chunks)
+    head, report = saved.read_report(chunks, salvage=True)
     if report is not None:
         return Explanation("report", *saved.findings_in(report))
     evidence = evidence_in(excerpts.telling_parts(itertools.chain(head, chunks)))

@@ -34,8 +34,11 @@ class _SavedFinding:
     alternative: str | None = None
 
 
-def read_report(chunks: Iterator[str]) -> tuple[list[str], dict[str, Any] | None]:
-    """The chunks taken to find out, and the report if the input is one."""
+def read_report(chunks: Iterator[str], *, salvage: bool) -> tuple[list[str], dict[str, Any] | None]:
+    """The chunks taken to find out, and the report if the input is one.
+
+    With `salvage`, a damaged report comes back as its code alone, if that can be read.
+    """
     head = [next(chunks, "")]
     ours = '"schema_version"' in head[0]
     start = _START.search(head[0], 0, _NEAR_THE_TOP)
@@ -53,7 +56,8 @@ def read_report(chunks: Iterator[str]) -> tuple[list[str], dict[str, Any] | None
         # Not orjson: it cannot stop at the report's end, before whatever was pasted after it.
         data, _ = json.JSONDecoder().raw_decode(text, begin)
     except (ValueError, RecursionError) as error:
-        if named := re.search(r'"status": "\w+",\s*"code": "(\w+)"', text[: begin + 200]):
+        named = re.search(r'"status": "\w+",\s*"code": "(\w+)"', text[: begin + 200])
+        if salvage and named:
             return head, {"schema_version": SCHEMA_VERSION, "code": named[1], "findings": []}
         raise UsageError(f"the report is damaged or cut short: {error}") from None
     return head, data if "findings" in data or "reports" in data else None
@@ -80,7 +84,8 @@ def findings_in(report: object) -> tuple[str | None, tuple[Finding, ...]]:
     findings = tuple(_as_saved(item) for item in listed)
     known = codes.CATALOGUE.get(code or "")
     if known and known.exit_code and not findings:
-        findings = (known.finding(),)
+        aside = "The report is damaged or cut short, so only its code was read."
+        findings = (known.finding(f"{known.meaning} {aside}"),)
     return code and printable(code), findings
 
 

@@ -43,7 +43,7 @@ def read(path: str) -> dict[str, Any]:
     file_path = os.path.join(path, TRIAL) if os.path.isdir(path) else path
     try:
         with open(file_path, "rb") as file:
-            _, report = saved.read_report(decoding.text_chunks(file))
+            _, report = saved.read_report(decoding.text_chunks(file), salvage=False)
         if report is None or "reports" in report:
             raise UsageError("it is not a trial, or the report of one target")
         saved.findings_in(report)

@@ -12,7 +12,8 @@ from kernodeck._diagnose.watched import findings_of, needs_a_check, report_on
 from kernodeck._model.plan import Plan
 from kernodeck._model.program import ProgramReport, SweepRow, Watched
 from kernodeck._model.report import Finding
-from kernodeck._trial.outputs import Ledger, Unreadable, rows_of
+from kernodeck._trial.outputs import Ledger
+from kernodeck._trial.rows import Unreadable, rows_of
 from kernodeck._trial.watch import Watching
 
 

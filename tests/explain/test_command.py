@@ -60,7 +60,15 @@ def test_details_are_diagnosed_again():
 
 
 def test_a_report_cut_short_still_gives_its_verdict():
-    assert "[driver_too_old]" in run("explain", "-", input=json.dumps(REPORT)[:150]).stdout
+    text = " ".join(run("explain", "-", input=json.dumps(REPORT)[:150]).stdout.split())
+    assert "[driver_too_old]" in text
+    assert "only its code was read" in text
+
+
+def test_a_report_cut_short_is_not_compared(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps(REPORT)[:150])
+    result = run("diff", tmp_path / "a.json", tmp_path / "a.json")
+    assert (result.returncode, "damaged or cut short" in result.stderr) == (2, True)
 
 
 def test_our_own_text_pasted_back():

@@ -26,6 +26,8 @@ def audit(tmp_path, outputs, inputs=None, dimension=2, encoding="utf-8"):
         "Run of Monday\n\nlabel;ID;a;b\r\ncat;1;0,5;1\r\n;;;\r\ndog;é;0,001;2\r\n",
         'id,vector\n1,"[0.5, 1]"\né,"[0.001 2]"\n',
         "1\t0.5\t1\né\t0.001\t2\n",
+        "id,a,b,\n1,0.5,1,\né,1e-3,2,\n",
+        "id,text,a,b\n1,,0.5,1\né,hello,1e-3,2\n",
     ],
 )
 def test_good_outputs_however_they_were_saved(outputs, encoding, tmp_path):
@@ -53,6 +55,24 @@ def test_the_first_bad_row_is_named(outputs, problem, tmp_path):
     first = audit(tmp_path, outputs, '{"id": 1}\n{"id": 2}\n').first_bad[0]
     assert local(first) == problem
     assert "(id" not in shareable(first)
+
+
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        "id,a,b\n1,n/a,0\n2,0,0\n3,0,0\n",
+        'id,v\n1,"[None, 0]"\n2,"[0, 0]"\n3,"[0, 0]"\n',
+        '{"id": 1, "v": ["NaN", 0]}\n{"id": 2, "v": [0, 0]}\n',
+    ],
+)
+def test_text_in_the_first_row_does_not_hide_its_column(outputs, tmp_path):
+    found = audit(tmp_path, outputs, dimension=None)
+    assert (found.bad, found.dimension) == (1, 2)
+    assert "(id 1) has a value that is not a finite number" in local(found.first_bad[0])
+
+
+def test_a_text_that_is_a_number_does_not_make_its_column_a_value(tmp_path):
+    assert audit(tmp_path, "id,text,a,b\n1,42,0,0\n2,cat,0,0\n3,dog,0,0\n").bad == 0
 
 
 def test_no_rows_is_no_pass(tmp_path):
