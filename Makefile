@@ -15,7 +15,7 @@ test: torch
 	$(PYTEST) -n 2 -m "not rig and not gpu and not windows"
 
 test-rigs: torch
-	$(BIN)/python -m fixtures.environments oldest numpy2 cpu models
+	$(BIN)/python -m fixtures.environments oldest newest numpy2 cpu models
 	$(PYTEST) -n 2 --dist loadfile -m rig
 
 test-windows: $(DEV)

@@ -147,6 +147,13 @@ def install(folder, name, source):
     (folder / f"{name}.py").write_text(source)
 
 
+def test_a_slow_check_gets_the_time_that_the_others_left(tmp_path):
+    (tmp_path / "slow.py").write_text("import time; time.sleep(4)")
+    others = ["json", "re", "os", "sys", "abc", "io", "stat", "time"]  # A share is under 3 s.
+    env = {**fake(), "PYTHONPATH": f"{fake()['PYTHONPATH']}{os.pathsep}{tmp_path}"}
+    assert check(device="cpu", imports=["slow", *others], env=env, timeout=25).code == "cpu_ok"
+
+
 def test_one_extension_hides_no_other(tmp_path):
     install(tmp_path, "triton", "import time; time.sleep(100)")
     install(tmp_path, "xformers", "import os; os.abort()")

@@ -20,20 +20,28 @@ PATIENCE_S = 30.0  # An all-reduce that takes longer is taken for hung.
 def run(supervisor: Supervisor, evidence: Evidence) -> list[Unit]:
     """Each may take the time that the later ones will not need, so one hang starves none."""
     assert evidence.run
-    planned, done = list(_planned(evidence)), []
+    planned, done, shares_s = list(_planned(evidence)), [], []
     reserve_s = max(MIN_RESERVE_S, 2 * sum(stage.duration_s for stage in evidence.run.stages))
     for number, unit in enumerate(planned):
         left_s, later = supervisor.remaining_s, len(planned) - number - 1
-        share_s = max(left_s - later * reserve_s, left_s / (later + 1))
+        shares_s.append(max(left_s - later * reserve_s, left_s / (later + 1)))
         if unit.run is None and left_s > MIN_TIME_S:
             attempt = _distributed if unit.probe == "distributed" else _attempt
-            unit = attempt(supervisor, evidence, unit, share_s)
+            unit = attempt(supervisor, evidence, unit, shares_s[-1])
             case = Case(replace(evidence, run=unit.run), unit)
-            unit = replace(
-                unit, experiments=tuple(experiments.run(supervisor, case, reserve_s * 2))
-            )
+            tried = experiments.run(supervisor, case, reserve_s * 2)
+            unit = replace(unit, experiments=tuple(tried))
         done.append(unit)
+    # On a slow machine a share can be too short. What the others left over tells slow from stuck.
+    for number, unit in enumerate(done):
+        if _ran_out(unit) and supervisor.remaining_s > shares_s[number]:
+            done[number] = _attempt(supervisor, evidence, planned[number], supervisor.remaining_s)
     return done
+
+
+def _ran_out(unit: Unit) -> bool:
+    run = unit.run if unit.probe != "distributed" else None  # It has its own second attempt.
+    return run is not None and run.ending == "timeout" and not run.unkillable
 
 
 def _planned(evidence: Evidence) -> Iterator[Unit]:

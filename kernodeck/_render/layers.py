@@ -33,17 +33,15 @@ def rows(report: Report) -> list[Row]:
         if status == "failed":
             parts.append(_ending(report, bool(parts[0])))
         elif status == "skipped" and (report.ok or not set(stages) & set(plan.stages)):
+            if report.stage in ("interpreter", *LAYERS["PyTorch"]):
+                continue  # It would stand between the failure and what that kept from running.
             parts = ["not asked"]
         found.append(Row(status, label, "; ".join(filter(None, parts))))
     if plan.all_devices and len(report.devices) > 1:
-        found[-3:] = [
-            Row("ok", "Driver", _facts(report, "Driver"))
-            if any(device.status == "ok" for device in report.devices)
-            else found[-3],
-            *(
-                Row(d.status, f"GPU {d.index}", f"{_device(d)}: {_outcome(d)}")
-                for d in report.devices
-            ),
+        if any(device.status == "ok" for device in report.devices):
+            found[-3] = Row("ok", "Driver", _facts(report, "Driver"))
+        found[-2:] = [
+            Row(d.status, f"GPU {d.index}", f"{_device(d)}: {_outcome(d)}") for d in report.devices
         ]
     optional = report.stages[len(STAGES) :]
     return found + [
@@ -77,13 +75,10 @@ def _measured(values: Mapping[str, object]) -> str:
 def headline(report: Report) -> str:
     if report.code == "quick_ok":
         return "No fault found. Nothing was computed, so the GPU is not verified."
+    if report.code == "ok":
+        return "PyTorch can use the GPU."
     if report.ok:
-        on_gpu = report.execution.device != "cpu"
-        return (
-            "PyTorch can use the GPU."
-            if on_gpu
-            else "PyTorch works on the CPU. No GPU was checked."
-        )
+        return "PyTorch works on the CPU. No GPU was checked."
     if report.status == "error":
         return "No verdict."
     if report.stage not in STAGES:

@@ -1,4 +1,4 @@
-"""Real environments: the oldest supported, and some that are really broken."""
+"""Real environments: the oldest and newest supported, and some that are really broken."""
 
 import os
 import subprocess
@@ -17,6 +17,19 @@ def test_python_3_8_with_torch_1_13():
     report = check(python_of("oldest"), device="cpu", timeout=90)
     assert (report.code, report.execution.loss, report.findings) == ("cpu_ok", 196, ())
     assert (report.runtime.python[:4], report.pytorch.version) == ("3.8.", "1.13.1+cu117")
+
+
+@pytest.mark.parametrize(
+    ("scenario", "device", "code"),
+    [
+        ("no-driver", "cpu", "cpu_ok"),
+        ("healthy", "gpu", "ok"),
+        ("old-driver", "gpu", "driver_too_old"),
+    ],
+)
+def test_python_3_13_with_the_newest_torch(scenario, device, code):
+    report = check(python_of("newest"), device=device, env=simgpu.variables(scenario), timeout=120)
+    assert (report.code, report.pytorch.version) == (code, "2.16.0+cu132")
 
 
 def test_numpy_2_under_torch_2_2_passes_with_a_warning():

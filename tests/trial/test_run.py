@@ -318,6 +318,7 @@ def test_bad_usage(arguments):
         ("cuda", ["compiled.py", "inductor"], {"backward": 6, "optimizer_step": 6}),
         ("numpy2", ["compiled.py", "aot_eager"], {"backward": 6, "optimizer_step": 6}),
         ("oldest", ["train.py"], {"forward": 24, "backward": 24, "optimizer_step": 24}),
+        ("newest", ["train.py"], {"forward": 24, "backward": 24, "optimizer_step": 24}),
         ("models", ["hugging_face.py", "infer", "model"], {"load_weights": 1, "forward": 5}),
         (
             "models",
