@@ -21,9 +21,8 @@ class Board:
     def post(
         self, steps: int, current: str, last: str, slot: int, begun: int, finished: int
     ) -> None:
-        self._memory[:TEXT] = f"{steps}\n{current}\n{last}\n".encode("utf-8", "replace")[
-            :TEXT
-        ].ljust(TEXT)
+        text = f"{steps}\n{current}\n{last}\n".encode("utf-8", "replace")
+        self._memory[:TEXT] = text[:TEXT].ljust(TEXT)
         COUNTS.pack_into(self._memory, TEXT + slot * COUNTS.size, begun, finished)
 
 

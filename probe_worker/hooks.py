@@ -10,6 +10,7 @@ import importlib.util
 import os
 import sys
 
+from probe_worker import main
 from probe_worker.backends import build_facts
 from probe_worker.files import LIBCUDA
 from probe_worker.recorder import Recorder, described
@@ -93,6 +94,7 @@ class _Hooks:
         self._compiling = next(filter(None, asks), self._compiling)
         optional(lambda: self._watch_forward(torch))
         optional(lambda: self._watch_ranges(torch))
+        optional(lambda: _watch_threads(recorder))
         optional(lambda: watch_training(recorder, self._timed, self._compiling, torch))
 
     def _wrap(self, owner: Any, path: str, phase: str) -> None:
@@ -127,6 +129,7 @@ class _Hooks:
             recorder.end(phase)
             return result
 
+        optional(lambda: _keep_scriptable(original, wrapper))
         return wrapper
 
     def _watch_forward(self, torch: Any) -> None:
@@ -156,6 +159,7 @@ class _Hooks:
         enter, leave = kind.__enter__, kind.__exit__
         begun: dict[int, str] = {}
 
+        @functools.wraps(enter)  # TorchScript compiles this class, and so finds the real source.
         def __enter__(self: Any) -> Any:
             if not compiling() and _is_the_users(sys._getframe(1)):
                 name = "range:" + " ".join(str(self.name).split())[:60]
@@ -163,6 +167,7 @@ class _Hooks:
                     begun[id(self)] = name
             return enter(self)
 
+        @functools.wraps(leave)
         def __exit__(
             self: Any, error_type: object, error: BaseException | None, trace: object
         ) -> Any:
@@ -171,6 +176,27 @@ class _Hooks:
             return leave(self, error_type, error, trace)
 
         kind.__enter__, kind.__exit__ = __enter__, __exit__
+
+
+def _keep_scriptable(original: object, wrapper: object) -> None:
+    """TorchScript knows its built-in functions by their identity."""
+    table = sys.modules["torch.jit._builtins"]
+    operator = table._find_builtin(original)
+    if operator:
+        table._register_builtin(wrapper, operator)
+
+
+def _watch_threads(recorder: Recorder) -> None:
+    """An exception in a thread leaves the exit status at 0."""
+    threading: Any = sys.modules["threading"]
+    report = threading.excepthook  # From Python 3.8 on.
+
+    def excepthook(failure: Any) -> None:
+        if isinstance(failure.exc_value, Exception):
+            recorder.seen.setdefault("thread_error", main.describe(failure.exc_value))
+        report(failure)
+
+    threading.excepthook = excepthook
 
 
 def _is_the_users(frame: FrameType) -> bool:

@@ -12,6 +12,7 @@ from probe_worker.package import read_build
 from probe_worker.session import Session, Stop
 
 BLOCK = 64 << 10
+SEGMENT = 2 * MIB  # The least that torch asks the driver for. With less free, the GPU is full.
 
 
 class DriverError(Exception):
@@ -76,7 +77,7 @@ def allocate(session: Session) -> None:
     _call(session, "cuMemGetInfo_v2", byref(free), byref(total))
     session.facts("compute", free_mib=free.value // MIB)
     sent, back = os.urandom(BLOCK), create_string_buffer(BLOCK)
-    _call(session, "cuMemAlloc_v2", byref(pointer), c_size_t(BLOCK))
+    _call(session, "cuMemAlloc_v2", byref(pointer), c_size_t(SEGMENT))
     _call(session, "cuMemcpyHtoD_v2", pointer, sent, c_size_t(BLOCK))
     _call(session, "cuMemcpyDtoH_v2", back, pointer, c_size_t(BLOCK))
     wrong = 0 if back.raw == sent else sum(a != b for a, b in zip(sent, back.raw))

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MAX_PHASES, MAX_POINTS, MAX_LOSSES, MAX_INPUTS = 60, 128, 64, 16
 SEND_EVERY_S = 0.5
+PHASE = "_kernodeck_phase"
 MIB = float(1 << 20)
 
 
@@ -61,7 +62,6 @@ class Recorder:
         self._last_finished, self._sent_at, self._step_began = "", 0.0, 0.0
         self._training, self._inference = Steps(), Steps()
         self._losses: deque[tuple[int, Any]] = deque(maxlen=MAX_LOSSES)
-        self._failed_in: tuple[int, str] | None = None
 
     @property
     def steps(self) -> int:
@@ -94,8 +94,8 @@ class Recorder:
         now, phase = time.perf_counter(), self.phases[name]
         seconds = now - self.open.pop(name, now)
         if error is not None:
-            if not self._failed_in or self._failed_in[0] != id(error):
-                self._failed_in = id(error), name  # The innermost phase that it passed through.
+            # The innermost phase that it passed through. Holding the error would hold its tensors.
+            vars(error).setdefault(PHASE, name)
             self._post(phase)
             return
         phase["finished"] += 1
@@ -178,7 +178,7 @@ class Recorder:
         )
 
     def failed(self, error: BaseException, description: dict[str, object]) -> None:
-        inside = self._failed_in[1] if self._failed_in and self._failed_in[0] == id(error) else None
+        inside = vars(error).get(PHASE)
         lines = traceback.format_exception(type(error), error, error.__traceback__)
         self.seen.update(
             error=description,

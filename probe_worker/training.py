@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+import weakref
 
 from probe_worker.recorder import Recorder
 from probe_worker.session import optional
@@ -12,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
 
-SAMPLED_PARAMETERS, SAMPLED_VALUES = 16, 256
+SAMPLED_PARAMETERS, SAMPLED_VALUES, MAX_OPTIMIZERS = 16, 256, 8
 
 
 class _Sample:
@@ -40,11 +41,30 @@ def _start_of(tensor: Any) -> list[object]:
     return list(tensor.detach().reshape(-1)[:SAMPLED_VALUES].tolist())
 
 
+class _Updates:
+    """Whether one optimizer's steps change anything."""
+
+    def __init__(self, optimizer: object) -> None:
+        self.optimizer = weakref.ref(optimizer)
+        self.steps = 0
+        self.updated: bool | None = None
+        self.sample: _Sample | None = None
+
+    def is_due(self) -> bool:
+        """Until a change is seen: a warm-up may start with a rate of 0."""
+        return not self.updated and (self.steps < 8 or self.steps & (self.steps - 1) == 0)
+
+    def stepped(self) -> None:
+        self.steps += 1
+        if self.sample:
+            self.updated, self.sample = optional(self.sample.was_updated), None
+
+
 def watch_training(
     recorder: Recorder, timed: Callable[..., Any], compiling: Callable[[], bool], torch: Any
 ) -> None:
     seen = recorder.seen
-    samples: list[_Sample | None] = []
+    watched: list[_Updates] = []
     wrapped: set[type] = set()
     # Before 2.3, torch.compile takes torch's own step hooks off again. Before 2.0 there are none.
     has_hooks = tuple(map(int, torch.__version__.split(".")[:2])) >= (2, 3)
@@ -55,21 +75,27 @@ def watch_training(
             recorder.loss(loss)
         return True
 
+    def updates_of(optimizer: object) -> _Updates | None:
+        return next((one for one in watched if one.optimizer() is optimizer), None)
+
     def step_begins(optimizer: Any, *_: object) -> None:
         if compiling():
             return
         recorder.open.pop("optimizer_step", None)  # One that raised has no end.
-        # Until a change is seen: a warm-up may start with a rate of 0.
-        due = recorder.steps < 8 or recorder.steps & (recorder.steps - 1) == 0
-        due = due and not seen.get("updated") and not recorder.capturing()
-        samples[:] = [optional(lambda: _Sample(optimizer, torch))] if due else []
+        if len(watched) < MAX_OPTIMIZERS and not updates_of(optimizer):
+            watched.append(_Updates(optimizer))
+        updates = updates_of(optimizer)
+        if updates and updates.is_due() and not recorder.capturing():
+            updates.sample = optional(lambda: _Sample(optimizer, torch))
         recorder.begin("optimizer_step")
 
     def step_ends(optimizer: Any, *_: object) -> None:
         if compiling() or "optimizer_step" not in recorder.open:
             return
-        for sample in filter(None, samples):
-            seen["updated"] = optional(sample.was_updated)
+        updates = updates_of(optimizer)
+        if updates and not updates.updated:
+            updates.stepped()
+            seen["idle_steps"] = max(one.steps * (one.updated is False) for one in watched)
         recorder.end("optimizer_step")
 
     def with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:

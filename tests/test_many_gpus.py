@@ -142,6 +142,11 @@ def test_devices_on_a_broken_machine(scenario, mask, exit_code, count):
     )
 
 
+def test_a_gpu_that_nvml_cannot_read_is_listed_once():
+    listed = json.loads(devices("healthy-4", "--json", FAULT="nvml-device@1=15").stdout)["devices"]
+    assert [(d["index"], d["physical_index"]) for d in listed] == [(n, n) for n in range(4)]
+
+
 def test_devices_without_torch(make_venv):
     result = run("devices", "--python", make_venv(), "--json", env=simgpu.variables("healthy-4"))
     assert [d["index"] for d in json.loads(result.stdout)["devices"]] == [0, 1, 2, 3]

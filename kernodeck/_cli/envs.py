@@ -44,9 +44,8 @@ def command(folders: tuple[str, ...], list_only: bool, only: bool, **given: Any)
         )
         if not complete:
             warn(f"the search was cut off after {SEARCH_LIMIT_S} s, so the list may lack some")
-        found = found or [Found(Target(".", origin="search", refusal=("none_found",)), "none")] * (
-            not list_only
-        )
+        if not (found or list_only):
+            found = [Found(Target(".", origin="search", refusal=("none_found",)), "(none)")]
         for one, name in zip(found, distinct([one.name for one in found]), strict=True):
             one.name, one.target = name, replace(one.target, env={**one.target.env, **variables})
         if list_only:

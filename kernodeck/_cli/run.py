@@ -57,7 +57,11 @@ def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
         sweep, outputs = _sweep(given["sweep"], argv), _outputs(given)
         hidden = secrets.secrets_in([*argv, *given["env"]])
         folder = None if given["trial"] is None else Folder(given["trial"], hidden)
-    setup = {"command": secrets.masked_command(argv), "script_sha256": _digest(argv[0])}
+    setup = {
+        "command": secrets.masked_command(argv),
+        "script_sha256": _digest(argv),
+        "sync": given["sync"],
+    }
 
     def keep(watched: Watched) -> None:
         with suppress(OSError):  # The program goes on. The last write reports it.
@@ -146,8 +150,11 @@ def _outputs(given: dict[str, Any]) -> conduct.Outputs | None:
     return conduct.Outputs(given["outputs"], given["id_key"], ledger)
 
 
-def _digest(script: str) -> str | None:
+def _digest(argv: tuple[str, ...]) -> str | None:
     from probe_worker.files import read
 
-    text = read(script)
+    text = read(argv[0])
+    if argv[0] == "-m":
+        path = argv[1].replace(".", os.sep)
+        text = read(path, "__main__.py") if os.path.isdir(path) else read(f"{path}.py")
     return None if text is None else hashlib.sha256(text.encode()).hexdigest()[:16]

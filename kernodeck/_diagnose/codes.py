@@ -79,7 +79,7 @@ PROGRAM_OK = Code("program_ok", 0, "program", "none",
     "Nothing needs to change.")
 MEMORY_GROWTH = Code("memory_growth", 0, "program", "change_code",
     "Memory grew from step to step, so a long run will run out.",
-    "Find the tensors that each step keeps: store loss.item(), not loss.")
+    "Find the tensors that each step keeps. Store .item() or .detach().cpu(), or write them out.")
 PARAMETERS_NOT_UPDATED = Code("parameters_not_updated", 0, "program", "change_code",
     "Training does not change the parameters.",
     "See that the optimizer has this model's parameters and a rate above 0, and that zero_grad() "
@@ -187,7 +187,7 @@ IMPORT_FAILED = Code("import_failed", 4, "import", "reinstall_package",
 
 NO_GPU = Code("no_gpu", 5, "devices", "inspect_hardware",
     "This machine has no GPU that PyTorch can use.",
-    "Use a machine with a GPU, or check PyTorch on the CPU with --device cpu.")
+    "Use a machine with a GPU, or work on the CPU, which kernodeck --device cpu checks.")
 CPU_BUILD = Code("cpu_build", 5, "build", "reinstall_package",
     "This PyTorch was built without GPU support. No driver or toolkit can change that.",
     "Replace it with a build for your GPU.")
@@ -344,7 +344,7 @@ DEVICE_MISMATCH = Code("device_mismatch", 9, "program", "change_code",
     "Move the inputs to the model's device: x = x.to(device). Tensor.to() returns a new tensor.")
 DTYPE_MISMATCH = Code("dtype_mismatch", 9, "program", "change_code",
     "One operation was given tensors of types that do not go together.",
-    "Convert the inputs to the type that it expects. NumPy arrays are float64 by default.")
+    "Convert the input or label that the error names. NumPy's floats are 64-bit; class labels must be long.")
 WEIGHTS_UNREADABLE = Code("weights_unreadable", 9, "program", "change_code",
     "The weights are not in a format that this code can load, or do not fit the model.",
     "See that the file is whole (not a Git LFS pointer), and load it the way that it was saved.")

@@ -1,11 +1,13 @@
 """Applies the rules to a case."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from kernodeck._diagnose import codes, rules
 from kernodeck._diagnose.case import Case
 from kernodeck._diagnose.rules.base import Rule
 from kernodeck._model.report import Finding
+from probe_worker.interpreter import VARIABLES
 
 SEVERITIES = ("error", "warning", "note")
 
@@ -23,7 +25,21 @@ def judge(case: Case) -> list[Finding]:
     if case.stage is None:
         return remarks
     groups = (*rules.CAUSES, rules.LAST_RESORT)
-    return _first(case, (rule for group in groups for rule in group)) + remarks
+    causes = _first(case, (rule for group in groups for rule in group))
+    return [_in_kernel(case, finding) for finding in causes] + remarks
+
+
+def _in_kernel(case: Case, finding: Finding) -> Finding:
+    """No command for the shell changes a variable that a Jupyter kernel sets itself."""
+    target, wording = case.e.target, finding._local
+    said = f"{finding.next_step} {finding.fix}"
+    name = next((name for name in VARIABLES if name in target.env and name in said), None)
+    if not (name and wording and target.origin.startswith("kernel in ")):
+        return finding
+    where = f' This kernel sets {name} under "env" in its kernel.json, so change it there.'
+    local = replace(wording, next_step=wording.next_step + where, command=None)
+    step = f"{finding.next_step}{where}"
+    return replace(finding, next_step=step, fix=step, _local=local)
 
 
 def _first(case: Case, ordered: Iterable[Rule]) -> list[Finding]:

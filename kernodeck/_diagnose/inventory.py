@@ -43,10 +43,12 @@ def inventory(report: Report) -> Inventory:
     visible = e.torch.gpus or e.libcuda.gpus  # Without torch, the driver has the same order.
     physical = {gpu.uuid or gpu.index: gpu for gpu in e.nvml.gpus or ()}
     uuids = {gpu.index: gpu.uuid for gpu in e.libcuda.gpus if case.backend in ("cuda", "cpu", None)}
-    devices = []
-    for gpu in visible:
-        uuid = uuids.get(gpu.index) or gpu.uuid
-        devices.append(_listed(gpu, physical.pop(uuid, None) if uuid else None, hidden=False))
+    pairs = [(gpu, physical.pop(uuids.get(gpu.index) or gpu.uuid or "", None)) for gpu in visible]
+    # A GPU that does not answer gives no UUID. If one is left on each side, they are the same.
+    if len(physical) == sum(twin is None for _, twin in pairs) == 1 and not case.masks:
+        last = physical.popitem()[1]
+        pairs = [(gpu, twin or last) for gpu, twin in pairs]
+    devices = [_listed(gpu, twin, hidden=False) for gpu, twin in pairs]
     enumerated = bool(visible) or e.libcuda.init in (100, 101)
     hidden = bool(case.masks) if enumerated else None
     devices += (_listed(None, gpu, hidden) for gpu in physical.values())

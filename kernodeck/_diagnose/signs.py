@@ -226,7 +226,15 @@ BAD_WEIGHTS = _sign(
     "unpicklingerror: invalid load key",
     "weights only load failed",
     "error while deserializing header",
-    r"in loading state_dict for",
+)
+PICKLED_OBJECTS = _sign("unsupported global: global")
+OTHER_MODEL = _sign("in loading state_dict for")
+NO_SUCH_MODEL = ("is not a local folder", "repo id must", "make sure you don't have a local dir")
+DISCONNECTED = _sign(
+    "closed by remote host",
+    "client_loop: send disconnect",
+    "connection reset by",
+    "timeout, server",
 )
 FORKED = _sign("cannot re-initialize cuda in forked subprocess")
 

@@ -30,6 +30,8 @@ Judged = tuple[Case, list[Finding]]
 def diagnose(evidence: Evidence) -> Report:
     gpus = [(case, judge(case)) for case in gpu_cases(evidence)]
     units = [(case, judge(case)) for case in unit_cases(gpus[0][0].e)]
+    # A GPU that is only in use must not hide one that is broken.
+    gpus.sort(key=lambda judged: any(finding.action == "free_gpu" for finding in judged[1]))
     return _report(evidence, gpus, units)
 
 

@@ -14,6 +14,7 @@ from kernodeck._model.run import Error
 from kernodeck._model.text import private
 
 TELLING_LINES = ('File "', "import ", "from ")
+NOT_THERE = ("FileNotFoundError", "IsADirectoryError", "NotADirectoryError")
 MIN_POINTS = 8
 GROWTH_MIB = {"allocated_mib": 1, "process_mib": 24}  # A process's own allocator is noisier.
 BELOW_THE_PROGRAM = ("package", "import", "build", "driver")
@@ -80,6 +81,10 @@ def _first_error(watched: Watched) -> Iterator[Finding]:
             line for line in watched.observed.trace if line.lstrip().startswith(TELLING_LINES)
         )
         known = _errors_in(watched, "\n".join([*places, error.message])) or of_children
+    elif not program.signal:  # The output may tell of an error that the program got over.
+        known = [
+            replace(f, confidence="likely") if f.confidence == "confirmed" else f for f in known
+        ]
     if program.signal and not (known and known[0].code in ("cpu_unsupported", "shm_too_small")):
         run = watched.evidence.run
         inside = f", inside {run.library}" if run and run.library else ""
@@ -93,10 +98,9 @@ def _first_error(watched: Watched) -> Iterator[Finding]:
     elif known:
         yield from (_placed(finding, watched) for finding in known)
     else:
-        ended = f"exited with status {program.exit_status}"
-        if error:
-            ended = f"raised {private(_first_line(error), 'an exception')}"
-        yield codes.PROGRAM_FAILED.finding(f"The program {ended}{_when(watched)}.")
+        ended = "raised an exception" if error else f"exited with status {program.exit_status}"
+        detail = private(f": {_first_line(error)}", "") if error else ""
+        yield codes.PROGRAM_FAILED.finding(f"The program {ended}{_when(watched)}{detail}.")
 
 
 def _first_line(error: Error) -> str:
@@ -133,9 +137,9 @@ def _weights(watched: Watched, known: list[Finding]) -> Finding | None:
     if known:
         return None  # Such as no memory for them, or a message that says what is wrong.
     detail = private(f": {_first_line(error)}", "")
-    if error.type in ("FileNotFoundError", "IsADirectoryError", "NotADirectoryError"):
+    if error.type in NOT_THERE or signs.Text(error.message).has(signs.NO_SUCH_MODEL):
         return code.finding(
-            f"The weights are not at that path{detail}.",
+            f"What it loads is not at that path{detail}.",
             "Correct the path, which counts from the current folder.",
         )
     if error.type == "PermissionError":
@@ -151,20 +155,30 @@ def _out_of_memory(watched: Watched, general: Finding) -> Finding:
         return _placed(general, watched)  # Other processes hold it.
     trains = program.phase("backward").begun
     done = program.phase("optimizer_step" if trains else "forward").finished
-    if program.failed_in in ("load_weights", "to_device") or not (
-        trains or program.phase("forward").begun
-    ):
-        when = "while loading the weights, before the first step"
+    if program.failed_in in ("load_weights", "to_device"):
+        when = "while loading the weights"
         step = 'Load them with map_location="cpu", in a lower precision, or use a smaller model.'
+    elif not (trains or program.phase("forward").begun):
+        if not watched.observed.error:
+            return general  # It may be a child's, whose steps are not seen.
+        when, step = (
+            "before the first step",
+            "Put less on it at once: see the traceback's last line.",
+        )
     elif not done:
         when, step = "in the first step", "Use a smaller batch, mixed precision or checkpointing."
     elif _growth(watched, "allocated_mib", min_points=2):
         when = f"after growing for {done} steps"
-        step = "Find the tensors that each step keeps: store loss.item(), not loss."
+        step = codes.MEMORY_GROWTH.remedy
     else:
         when = f"after {done} steps that did not grow"
         step = "Look for a batch that is larger than the others, or for another process on the GPU."
-    return code.finding(f"The GPU ran out of memory {when}.", step, action="change_code")
+    return code.finding(
+        f"The GPU ran out of memory {when}.",
+        step,
+        action="change_code",
+        confidence=general.confidence,
+    )
 
 
 def _silent_errors(watched: Watched) -> Iterator[Finding]:
@@ -202,15 +216,25 @@ def _remarks(watched: Watched) -> Iterator[Finding]:
             summary = f"{name} memory grew steadily, by {grown[0]:.0f} MiB in {grown[1]} steps."
             yield codes.MEMORY_GROWTH.finding(summary, confidence="likely")
     steps, backwards = program.phase("optimizer_step").finished, program.phase("backward").finished
-    if observed.updated is False and steps > 1:
-        yield codes.PARAMETERS_NOT_UPDATED.finding(
-            f"{steps} optimizer steps changed none of the sampled parameters."
+    if observed.thread_error:
+        yield _in_a_thread(watched, observed.thread_error)
+    if observed.idle_steps > 1:
+        summary = (
+            f"{observed.idle_steps} steps of an optimizer changed none of its sampled parameters."
         )
+        yield codes.PARAMETERS_NOT_UPDATED.finding(summary)
     elif observed.has_optimizer and backwards > 1 and not steps and program.exit_status == 0:
         summary = f"backward() ran {backwards} times, and no optimizer step was seen."
         yield codes.PARAMETERS_NOT_UPDATED.finding(
             summary, "Call optimizer.step().", confidence="likely"
         )
+
+
+def _in_a_thread(watched: Watched, error: Error) -> Finding:
+    known = [f for f in _errors_in(watched, error.message) if f.confidence != "unknown"]
+    code = codes.CATALOGUE[known[0].code] if known else codes.PROGRAM_FAILED
+    summary = f"One of the program's threads ended with {private(_first_line(error), 'an error')}."
+    return code.finding(summary, known[0].next_step if known else None, severity="warning")
 
 
 def _inference(watched: Watched) -> Iterator[Finding]:

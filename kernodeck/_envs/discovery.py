@@ -161,9 +161,8 @@ def identity(path: str) -> str:
 def short_name(python: str) -> str:
     """The environment's folder, or the project's for a `.venv`. It is shared, so never a home's."""
     path = os.path.abspath(os.path.expanduser(python))
-    is_file = os.path.basename(path).lower().startswith(("python", "pypy")) and not os.path.isdir(
-        path
-    )
+    is_file = os.path.basename(path).lower().startswith(("python", "pypy"))
+    is_file = is_file and not os.path.isdir(path)
     parts = (prefix_of(path) if is_file else path).split(os.sep)
     if os.sep not in python and "/" not in python and not os.path.isdir(path):
         return python
@@ -171,13 +170,17 @@ def short_name(python: str) -> str:
         project, label = parts[:-3], f"pixi {parts[-1]}"
     elif parts[-1] in (".venv", "venv", "env", ".env"):
         project, label = parts[:-1], parts[-1]
+    elif _is_home(parts):
+        return "home"
     else:
-        return "system" if parts[-1] in ("", "usr", "local") or _is_home(parts) else parts[-1]
+        return "system" if parts[-1] in ("", "usr", "local") else parts[-1]
     return label if _is_home(project) or not project[-1] else f"{project[-1]} ({label})"
 
 
 def _is_home(parts: list[str]) -> bool:
-    return os.sep.join(parts) == os.path.expanduser("~") or parts[-2:-1] in (["home"], ["Users"])
+    """Or a folder with the user's name, such as /scratch/NAME."""
+    own = (os.path.basename(os.path.expanduser("~")), *map(os.environ.get, ("USER", "USERNAME")))
+    return parts[-1] in filter(None, own) or parts[-2:-1] in (["home"], ["Users"])
 
 
 def _python_version(prefix: str, sites: list[str]) -> str | None:

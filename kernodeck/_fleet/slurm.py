@@ -59,10 +59,7 @@ def check_nodes(
         if state in usable:
             step.heard[node] = order.transcript()
         else:
-            busy = state.rstrip("+-") in ("allocated", "completing", "mixed", "reserved", "planned")
-            deliver(
-                node, order.unreached(step.via(node), "node_busy" if busy else "node_state", state)
-            )
+            deliver(node, order.unreached(step.via(node), "node_state", state))
     if step.heard:
         step.run(cancel)
 
@@ -95,7 +92,13 @@ class _Step:
                 "--kill-on-bad-exit=0",
                 f"--immediate={CONNECT_S - 2}",
             ),
-            *("/bin/sh", "-c", TASK, order.marker.strip("@"), *launch.far_side(order.target)),
+            *(
+                "/bin/sh",
+                "-c",
+                TASK,
+                order.marker.strip("@"),
+                *launch.far_side(order.target, shell=True),
+            ),
         ]
         try:
             srun = PLATFORM.spawn(command, os.environ, None)

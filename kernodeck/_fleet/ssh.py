@@ -1,5 +1,6 @@
 """Nodes over ssh. ClusterShell runs the connections."""
 
+import logging
 import shlex
 import threading
 import time
@@ -17,6 +18,8 @@ from kernodeck._supervise import launch
 from kernodeck._supervise.transcript import Transcript
 
 TICK_S = 0.1
+# It would print a warning for each node that hangs up. The report says that better.
+logging.getLogger("ClusterShell").addHandler(logging.NullHandler())
 
 
 def check_nodes(
@@ -61,7 +64,7 @@ class _Relay(EventHandler):  # type: ignore[misc]
         self._task, self._order, self._cancel, self._deliver = task, order, cancel, deliver
         self._via = ("ssh", *options)
         self._waiting = iter(nodes)
-        self._command = " ".join(launch.far_side(replace(order.target, via=self._via)))
+        self._command = " ".join(launch.far_side(replace(order.target, via=self._via), shell=True))
         self._request = order.request()
         self._running: dict[Any, tuple[str, Transcript, float]] = {}
 

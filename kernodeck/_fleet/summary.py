@@ -16,7 +16,7 @@ class Group:
     code: str
     nodes: str
     count: int
-    _first: Entry
+    _members: tuple[Entry, ...]
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Oddity:
     value: str | int
     usual: str | int
     nodes: str
+    _tied: bool
 
 
 class Fleet:
@@ -34,13 +35,11 @@ class Fleet:
         self._facts: dict[str, dict[str, str | int]] = {"driver": {}, "torch": {}, "gpu_count": {}}
 
     def add(self, node: str, report: Report) -> None:
-        e = report._evidence
+        e, listed = report._evidence, report._evidence.nvml.gpus
         known = {
             "driver": Case(e).driver_version,
             "torch": report.pytorch.version,
-            "gpu_count": len(e.nvml.gpus)
-            if e.nvml.gpus is not None
-            else len(report.devices) or None,
+            "gpu_count": (len(report.devices) or None) if listed is None else len(listed),
         }
         for fact, value in known.items():
             if value is not None:
@@ -61,9 +60,9 @@ class Fleet:
         found = []
         for fact, values in self._facts.items():
             counts = Counter(values[node] for node in self._nodes if node in values).most_common()
-            for value, _ in counts[1:]:
+            for value, count in counts[1:]:
                 nodes = fold(node for node, own in values.items() if own == value)
-                found.append(Oddity(fact, value, counts[0][0], nodes))
+                found.append(Oddity(fact, value, counts[0][0], nodes, count == counts[0][1]))
         return found
 
 
@@ -74,6 +73,17 @@ def groups_of(entries: tuple[Entry, ...]) -> list[Group]:
         first = entry.report.findings[0] if not entry.report.ok else None
         members.setdefault((entry.report.code, first and first.next_step), []).append(entry)
     return [
-        Group(code, fold(entry.name for entry in group), len(group), group[0])
+        Group(code, fold(entry.name for entry in group), len(group), tuple(group))
         for (code, _), group in members.items()
     ]
+
+
+def failed_gpus(group: Group) -> dict[str, str]:
+    """Which GPUs failed and how, with the nodes of which that is true."""
+    nodes: dict[str, list[str]] = {}
+    for entry in group._members:
+        devices = entry.report.devices
+        failed = [f"GPU {d.index} {d.code}" for d in devices if d.status == "failed"]
+        if failed and len(devices) > 1:
+            nodes.setdefault(", ".join(failed), []).append(entry.name)
+    return {gpus: fold(names) for gpus, names in nodes.items()}

@@ -88,7 +88,11 @@ class Probe:
             worker = Started(pid, time.time(), self._plan.timeout)
             self._save(replace(self._state, workers=(*self._state.workers, worker)))
 
+        is_late = time.monotonic() - started > LOCK_GRACE_S
         report = check(self._target, self._plan, cancel, on_start=note, started_at=started)
+        failure = report.failure
+        if is_late and failure and failure.kind == "timeout" and not failure.unkillable:
+            return self._refused("waited", cancel)  # With part of its time, it proves no hang.
         result = Result(report, time.time(), time.monotonic() - started)
         if report.status != "error":
             self._save(

@@ -74,7 +74,8 @@ class Observed:
     training_mode: bool = False
     gradients_on: bool = False
     has_optimizer: bool = False
-    updated: bool | None = None
+    idle_steps: int = 0  # Of an optimizer that changed nothing.
+    thread_error: Error | None = None
     non_finite_step: int | None = None
     late_mask: Word | None = None
 
@@ -122,7 +123,7 @@ class ProgramReport:
             private = {
                 "python": e.python.executable or e.target.python,
                 **self._setup,
-                "variables": e.python.variables,
+                "variables": {**e.python.variables, **e.target.env},
                 "packages": e.environment.packages,
                 "trace": self._watched.observed.trace,
                 "stack": e.run.frames if e.run else (),

@@ -13,6 +13,7 @@ from kernodeck._render.text import Style
 
 TITLES = ("", "Name", "Python", "PyTorch", "Backend", "Verdict", "")
 MAX_NAMES, MAX_COMMANDS = 8, 8
+ALIKE = ("cpu_build", "torch_missing")
 
 
 def marks(is_shells: bool, kernels: Sequence[str], origin: str) -> str:
@@ -63,9 +64,8 @@ def render(batch: Batch, style: Style) -> str:
     passed = sum(entry.report.ok for entry in batch.entries)
     failed = sum(entry.fails for entry in batch.entries)
     others = len(batch.entries) - passed - failed
-    tally = f"{passed} passed, {failed} failed" + f", {others} without PyTorch or not run" * bool(
-        others
-    )
+    tally = f"{passed} passed, {failed} failed"
+    tally += f", {others} without PyTorch or not run" if others else ""
     return "\n".join([*table(TITLES, rows, style), "", f"{tally}.", *_causes(batch, style)]) + "\n"
 
 
@@ -76,14 +76,11 @@ def _causes(batch: Batch, style: Style) -> Iterator[str]:
             continue
         for finding in entry.report.findings:
             # A fault of the machine is one fault, however each build of torch words it.
-            shared = finding.layer in ("driver", "devices") or finding.code in (
-                "cpu_build",
-                "torch_missing",
-            )
+            shared = finding.layer in ("driver", "devices") or finding.code in ALIKE
             summary = finding._local.summary if finding._local else finding.summary
-            groups.setdefault((finding.code, None if shared else summary), []).append(
-                (entry, finding)
-            )
+            setting = finding.next_step if finding.action == "change_setting" else None
+            key = (finding.code, None if shared else summary, setting)
+            groups.setdefault(key, []).append((entry, finding))
     for members in sorted(groups.values(), key=lambda group: group[0][1].severity != "error"):
         names = [printable(entry.name) for entry, _ in members]
         more = len(names) - MAX_NAMES
@@ -101,25 +98,12 @@ def _causes(batch: Batch, style: Style) -> Iterator[str]:
 
 
 def listing(found: Sequence[Found], style: Style) -> str:
-    rows = [
-        [
-            printable(one.name),
-            one.python_version or "-",
-            one.torch.version or "-",
-            printable(one.target.origin.partition(" in ")[0]),
-            printable(one.target.python),
-            "; ".join(
-                filter(
-                    None,
-                    (
-                        marks(one.is_shells, one.kernels, one.target.origin),
-                        printable(one.problem or ""),
-                    ),
-                )
-            ),
-        ]
-        for one in found
-    ]
-    return (
-        "\n".join(table(("Name", "Python", "PyTorch", "Found by", "Path", ""), rows, style)) + "\n"
-    )
+    def row(one: Found) -> list[str]:
+        origin = one.target.origin
+        notes = (marks(one.is_shells, one.kernels, origin), one.problem)
+        versions = (one.python_version or "-", one.torch.version or "-")
+        places = (origin.partition(" in ")[0], one.target.python)
+        return list(map(printable, (one.name, *versions, *places, "; ".join(filter(None, notes)))))
+
+    titles = ("Name", "Python", "PyTorch", "Found by", "Path", "")
+    return "\n".join(table(titles, list(map(row, found)), style)) + "\n"

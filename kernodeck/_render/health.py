@@ -16,7 +16,10 @@ PASSES = {
 
 def line(health: "Health", suffix: str = "") -> str:
     if health.warning:
-        return fitted(health.code, "warning: the GPU is in use, and was not verified", suffix)
+        devices = health.report.devices
+        busy = ",".join(str(device.index) for device in devices if device.status == "failed")
+        which = f"GPU {busy}" if busy and len(devices) > 1 else "the GPU"
+        return fitted(health.code, f"warning: {which} is in use, and was not verified", suffix)
     said = health.finding.summary if health.finding else PASSES[health.code]
     if any(finding.code == "quick_ok" for finding in health.report.findings) and health.healthy:
         said = "files only; no driver or GPU was checked"

@@ -1,15 +1,18 @@
 """The report on a program, and the difference between two, at a terminal."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 
-from kernodeck._model.program import Program, ProgramReport
+from kernodeck._model.program import Phase, Program, ProgramReport
+from kernodeck._model.run import Frame
 from kernodeck._model.text import printable
 from kernodeck._render import text
 from kernodeck._render.table import table
 from kernodeck._trial.compare import Change
 
 BARS, PLAIN_BARS = "▁▂▃▄▅▆▇█", "_.-:=+*#"
-PLOT_WIDTH, SHOWN_FRAMES = 40, 8
+PLOT_WIDTH, SHOWN_FRAMES = 40, 4
+LIBRARY = re.compile(r"[\\/](\w+-packages|lib[\\/]python[\d.]+|Lib)[\\/]")
 SERIES = {
     "allocated_mib": "GPU allocated",
     "reserved_mib": "GPU reserved",
@@ -27,61 +30,52 @@ def _mib(value: float | None) -> str:
 
 def render(report: ProgramReport, style: text.Style) -> str:
     program, findings = report.program, report.findings
-    lines = [
-        "",
-        style.paint("kernodeck", bold=True),
-        *_phases(program, style),
-        *_steps(program, style),
-    ]
-    if report.outputs:
-        lines.append(
-            f"  Outputs: {report.outputs['rows']} rows of {report.outputs['dimension']} values"
-        )
-    lines += _sweep(report, style)
+    lines = ["", style.paint("kernodeck", bold=True), *_phases(program, style)]
+    lines += [*_steps(program, style), *_outputs(report.outputs), *_sweep(report, style), ""]
     if report.status == "ok":
-        lines += [
-            "",
-            f"{style.paint('The program finished.', 'green', bold=True)}  [{report.code}]",
-        ]
+        lines.append(f"{style.paint('The program finished.', 'green', bold=True)}  [{report.code}]")
     else:
-        first, findings = findings[0], findings[1:]
-        headline = (
-            "The program finished, but not well."
-            if program.exit_status == 0
-            else "The program did not finish."
-        )
-        lines += [
-            "",
-            f"{style.paint(headline, 'red', bold=True)}  [{report.code}]",
-            *text.cause(first, style),
-        ]
-        run = report._watched.evidence.run
-        frames = [frame for frame in (run.frames if run else ()) if not frame.file.startswith("<")]
-        lines += [printable(f"  {f.file}:{f.line} in {f.function}") for f in frames[:SHOWN_FRAMES]]
+        first, findings, run = findings[0], findings[1:], report._watched.evidence.run
+        ending = "finished, but not well" if program.exit_status == 0 else "did not finish"
+        lines.append(f"{style.paint(f'The program {ending}.', 'red', bold=True)}  [{report.code}]")
+        lines += [*text.cause(first, style), *_stack(run.frames if run else ())]
         lines += [*text.last_words(run), "", *text.advice(first, style)]
     return "\n".join([*lines, *text.further(findings, style)]) + "\n"
 
 
+def _stack(frames: Sequence[Frame]) -> list[str]:
+    """The innermost frames, and then the user's own."""
+    real = [frame for frame in frames if not frame.file.startswith("<")]
+    own = [frame for frame in real[SHOWN_FRAMES:] if not LIBRARY.search(frame.file)]
+    shown = real[:SHOWN_FRAMES] + own[:SHOWN_FRAMES]
+    return [printable(f"  {frame.file}:{frame.line} in {frame.function}") for frame in shown]
+
+
+def _outputs(outputs: Mapping[str, int | None] | None) -> Iterator[str]:
+    if not outputs:
+        return
+    values = "" if outputs["bad"] else f" of {outputs['dimension']} values"
+    resumed = f"; stopped after {outputs['resumed_at']}, and run again" * bool(
+        outputs["resumed_at"]
+    )
+    yield f"  Outputs: {outputs['rows']} rows{values}{resumed}"
+    if outputs["expected"] is None:
+        yield "  Without --inputs, a row that was never written can go unnoticed."
+
+
 def _phases(program: Program, style: text.Style) -> list[str]:
-    rows = [
-        [
-            style.mark(
-                "failed"
-                if phase.name == program.failed_in
-                else "ok"
-                if phase.finished
-                else "skipped"
-            ),
+    def row(phase: Phase) -> list[str]:
+        status = "ok" if phase.finished else "skipped"
+        return [
+            style.mark("failed" if phase.name == program.failed_in else status),
             printable(phase.name),
             f"{phase.finished} of {phase.begun}",
-            _seconds(phase.first_s),
-            _seconds(phase.seconds),
+            *map(_seconds, (phase.first_s, phase.seconds)),
             *map(_mib, (phase.allocated_mib, phase.reserved_mib, phase.process_mib)),
         ]
-        for phase in program.phases
-    ]
+
     titles = ("", "Phase", "Finished", "First", "In all", "GPU MiB", "Reserved", "Process MiB")
-    return ["", *table(titles, rows, style)] if rows else []
+    return ["", *table(titles, list(map(row, program.phases)), style)] if program.phases else []
 
 
 def _steps(program: Program, style: text.Style) -> Iterator[str]:
@@ -117,7 +111,8 @@ def _sweep(report: ProgramReport, style: text.Style) -> list[str]:
         for r in report.sweep
     ]
     good = [row.value for row in report.sweep if row.code == "program_ok"]
-    said = f"  It works from {good[0]} to {good[-1]}." if good else "  No value works."
+    said = f"  It works with {good[0]}." if good else "  The first value fails."
+    said = f"  It works from {good[0]} to {good[-1]}." if len(good) > 1 else said
     return [
         "",
         *table(("Value", "Verdict", "Peak GPU MiB", "Peak process MiB", "Step"), rows, style),
@@ -127,13 +122,9 @@ def _sweep(report: ProgramReport, style: text.Style) -> list[str]:
 
 def difference(setup: Sequence[Change], outcome: Sequence[Change], style: text.Style) -> str:
     def shown(value: object) -> str:
-        return (
-            "-"
-            if value is None
-            else f"{value:.3g}"
-            if isinstance(value, float)
-            else printable(str(value))[:70]
-        )
+        if isinstance(value, float):
+            return f"{value:.3g}"
+        return "-" if value is None else printable(str(value))[:70]
 
     lines: list[str] = []
     for title, changes in (("Changed", setup), ("Outcome", outcome)):
@@ -143,10 +134,8 @@ def difference(setup: Sequence[Change], outcome: Sequence[Change], style: text.S
         lines += [*table((title, "A", "B"), rows, style), ""] if rows else []
     if len(setup) > 1:
         said = f"More than one thing changed ({len(setup)}). To find a cause, change one at a time."
+    elif setup:
+        said = f"One thing changed: {shown(setup[0].name)}."
     else:
-        said = (
-            f"One thing changed: {shown(setup[0].name)}."
-            if setup
-            else "Nothing that both record was changed."
-        )
+        said = "Nothing that both record was changed. Data, imported files and secrets are not recorded."
     return "\n".join([*lines, style.wrap(said)]) + "\n"

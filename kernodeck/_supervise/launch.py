@@ -13,6 +13,7 @@ from kernodeck._supervise.process import PLATFORM, Process
 
 # Only -c puts the current folder on sys.path as the user's own `python -c` does.
 BOOTSTRAP = "import sys;exec(eval(getattr(sys.stdin,'buffer',sys.stdin).readline()))#kernodeck"
+IN_FOLDER = 'p=$0; case $p in */*) [ -d "$p" ] && p=$p/bin/python;; esac; exec "$p" "$@"'
 IN_ENVIRONMENT = (
     (r"Scripts\python.exe", "python.exe") if os.name == "nt" else ("bin/python", "bin/python3")
 )
@@ -97,9 +98,12 @@ def _is_venv(python: str) -> bool:
     return os.path.exists(os.path.join(os.path.dirname(os.path.dirname(python)), "pyvenv.cfg"))
 
 
-def far_side(target: Target) -> list[str]:
-    """The command for a wrapper to run. It sets the variables: docker and ssh do not pass ours on."""
-    argv = [target.python, "-c", BOOTSTRAP]
+def far_side(target: Target, shell: bool = False) -> list[str]:
+    """The command for a wrapper to run. It sets the variables: docker and ssh do not pass ours on.
+
+    Where there is sure to be a `shell`, the target may be an environment's folder.
+    """
+    argv = [*["/bin/sh", "-c", IN_FOLDER] * shell, target.python, "-c", BOOTSTRAP]
     if target.env:
         removed = [word for name, v in target.env.items() if v is None for word in ("-u", name)]
         assigned = [f"{name}={value}" for name, value in target.env.items() if value is not None]

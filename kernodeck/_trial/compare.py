@@ -1,7 +1,7 @@
 """What differs between two reports or trials."""
 
-import difflib
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +17,11 @@ SETUP = {
     "PyTorch": ("pytorch.version", "pytorch.cuda", "pytorch.hip", "pytorch.backend"),
     "driver": ("host.driver_version",),
 }
-PRIVATE_SETUP = {"interpreter": "details.python", "script": "details.script_sha256"}
+PRIVATE_SETUP = {
+    "interpreter": "details.python",
+    "script": "details.script_sha256",
+    "--sync": "details.sync",
+}
 OUTCOMES = (
     "code",
     "stage",
@@ -76,8 +80,9 @@ def setup_changes(a: dict[str, Any], b: dict[str, Any]) -> Iterator[Change]:
     if not (_at(a, "details") and _at(b, "details")):
         return
     for name, path in PRIVATE_SETUP.items():
-        if _at(a, path) != _at(b, path) and _at(a, path) and _at(b, path):
-            yield Change(name, _at(a, path), _at(b, path), private=True)
+        before, after = _at(a, path), _at(b, path)
+        if before != after and None not in (before, after):
+            yield Change(name, before, after, private=True)
     yield from _arguments(*(list(map(str, _listed(_at(r, "details.command")))) for r in (a, b)))
     for kind, other in (("variables", "python.variables"), ("packages", "environment.packages")):
         old, new = (
@@ -101,27 +106,29 @@ def _listed(value: object) -> list[object]:
 
 
 def _arguments(old: list[str], new: list[str]) -> Iterator[Change]:
-    """An option and the words after it are one argument."""
+    """Options are matched by name, and the other words by their place."""
+    before, after = _by_name(old), _by_name(new)
+    for name in {**before, **after} if old and new else ():
+        if before.get(name) != after.get(name):
+            yield Change("argument", before.get(name), after.get(name), private=True)
 
-    def grouped(words: list[str]) -> list[str]:
-        groups: list[str] = []
-        for word in words:
-            joins = (
-                groups
-                and groups[-1].startswith("-")
-                and not word.startswith("--")
-                and "=" not in word
-            )
-            groups[len(groups) - bool(joins) :] = [f"{groups[-1]} {word}" if joins else word]
-        return groups
 
-    before, after = grouped(old), grouped(new)
-    if sorted(before) == sorted(after) and all(word.startswith("-") for word in before[1:]):
-        return
-    for tag, i, j, k, m in difflib.SequenceMatcher(None, before, after).get_opcodes():
-        for n in range(max(j - i, m - k) if tag != "equal" else 0):
-            pair = (before[i + n] if i + n < j else None, after[k + n] if k + n < m else None)
-            yield Change("argument", *pair, private=True)
+def _by_name(words: list[str]) -> dict[str, str]:
+    """An option with the words after it, a NAME=VALUE, or any other word."""
+    found: dict[str, str] = {}
+    option, place = None, 0
+    for word in words:
+        is_option = re.match(r"--?[A-Za-z]", word)
+        if is_option or "=" in word:
+            name = word.partition("=")[0]
+            option = name if is_option and "=" not in word else None
+        elif option:
+            name = option
+        else:
+            place += 1
+            name = str(place)
+        found[name] = f"{found.get(name, '')} {word}".lstrip()
+    return found
 
 
 def outcome_changes(a: dict[str, Any], b: dict[str, Any]) -> Iterator[Change]:
@@ -133,3 +140,6 @@ def outcome_changes(a: dict[str, Any], b: dict[str, Any]) -> Iterator[Change]:
             differs = before != after
         if differs:
             yield Change(path.rpartition(".")[2], before, after)
+    errors = [next(reversed(_listed(_at(r, "details.trace"))), None) for r in (a, b)]
+    if errors[0] != errors[1] and _at(a, "details") and _at(b, "details"):
+        yield Change("error", errors[0], errors[1], private=True)

@@ -12,7 +12,7 @@ from kernodeck._diagnose.watched import findings_of, needs_a_check, report_on
 from kernodeck._model.plan import Plan
 from kernodeck._model.program import ProgramReport, SweepRow, Watched
 from kernodeck._model.report import Finding
-from kernodeck._trial.outputs import Ledger
+from kernodeck._trial.outputs import Audit, Ledger, skips_only_at
 from kernodeck._trial.rows import Unreadable, rows_of
 from kernodeck._trial.watch import Watching
 
@@ -40,16 +40,21 @@ def resumed(how: Watching, argv: Sequence[str], outputs: Outputs) -> ProgramRepo
         return _judged(first, outputs)
     before = outputs.ledger.expect_again(outputs.path)
     report = _judged(how.run(argv)[0], outputs, resumed_at=before)
-    if report.outputs and report.outputs["rows"] == before and report.status == "ok":
-        summary = (
-            "The program had written all its rows when it was stopped, so resuming was not tested."
-        )
+    if report.status != "ok" or not report.outputs:
+        return report
+    if report.outputs["rows"] == before:
+        summary = "It had written all its rows when it was stopped, so resuming was not tested."
         step = "Give it more inputs, and have it write each row as it goes."
-        note = codes.OUTPUTS_INVALID.finding(
+        doubt = codes.OUTPUTS_INVALID.finding(
             summary, step, confidence="unknown", severity="warning"
         )
-        report = replace(report, findings=(*report.findings, note))
-    return report
+    elif not report.outputs["expected"] and skips_only_at(outputs.path, outputs.id_key, before):
+        summary = "A row was lost: the ids count up by one, except where the program was stopped."
+        step = "Save the position only after its row is written."
+        doubt = codes.OUTPUTS_INVALID.finding(summary, step, confidence="likely")
+    else:
+        return report
+    return replace(report_on(report._watched, [*report.findings, doubt]), outputs=report.outputs)
 
 
 def swept(
@@ -63,14 +68,12 @@ def swept(
     rows = []
     for value in values:
         announce(f"{name}={value}")
-        report = once(how, [word.replace(f"{{{name}}}", value) for word in argv], outputs)
+        own = outputs and replace(outputs, path=outputs.path.replace(f"{{{name}}}", value))
+        report = once(how, [word.replace(f"{{{name}}}", value) for word in argv], own)
         program = report.program
         step_s = program.steady_step_s or program.first_step_s
-        rows.append(
-            SweepRow(
-                value, report.code, program.peak_allocated_mib, program.peak_process_mib, step_s
-            )
-        )
+        peaks = (program.peak_allocated_mib, program.peak_process_mib)
+        rows.append(SweepRow(value, report.code, *peaks, step_s))
         if report.status != "ok":
             break
     return replace(report, sweep=tuple(rows))
@@ -96,22 +99,20 @@ def _judged(
             "rows": audit.rows,
             "bad": audit.bad,
             "dimension": audit.dimension,
+            "expected": outputs.ledger.expected(),
             "resumed_at": resumed_at,
         }
-        if audit.bad:
-            more = f", and {audit.bad - len(audit.first_bad)} more" * (
-                audit.bad > len(audit.first_bad)
-            )
-            when = "After a stop and a second run" if resumed_at else "In the outputs"
-            step = (
-                "On a restart, skip the ids that are written already, and append."
-                if resumed_at
-                else None
-            )
-            findings.append(
-                codes.OUTPUTS_INVALID.finding(f"{when}: {'; '.join(audit.first_bad)}{more}.", step)
-            )
+        findings += [_invalid(audit, resumed=bool(resumed_at))] if audit.bad else []
     return replace(report_on(watched, findings), outputs=summary)
+
+
+def _invalid(audit: Audit, resumed: bool) -> Finding:
+    unlisted = audit.bad - len(audit.first_bad)
+    rows = "; ".join(audit.first_bad) + (f", and {unlisted} more" if unlisted else "")
+    if not resumed:
+        return codes.OUTPUTS_INVALID.finding(f"In the outputs: {rows}.")
+    step = "On a restart, skip the ids that are written already, and append."
+    return codes.OUTPUTS_INVALID.finding(f"After a stop and a second run: {rows}.", step)
 
 
 def _not_the_machines(findings: list[Finding]) -> list[Finding]:

@@ -41,6 +41,11 @@ class Ledger:
             if not self._add("wanted", key, line):
                 raise UsageError(f"line {line} of {path!r} repeats the id {key[:80]!r}")
 
+    def expected(self) -> int | None:
+        """How many ids the inputs list."""
+        count: int = self._db.execute("SELECT count(*) FROM wanted").fetchone()[0]
+        return count if self._closed_list else None
+
     def expect_again(self, path: str) -> int:
         """Whatever this file holds now must still be there later. Returns how many that is."""
         count = 0
@@ -101,3 +106,15 @@ def _stored(key: str) -> bytes:
 
 def _is_finite(value: object) -> bool:
     return isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+
+
+def skips_only_at(path: str, id_key: str, row: int) -> bool:
+    """Whether the ids count up by one all through the file, but for a jump after that many rows."""
+    last, jumped = 0, False
+    for count, (_, key, _) in enumerate(rows_of(path, id_key)):
+        if not (key and key.isdecimal() and len(key) < 19):
+            return False
+        if count and (int(key) <= last + 1 if count == row else int(key) != last + 1):
+            return False
+        last, jumped = int(key), count > row + 1
+    return jumped

@@ -59,14 +59,16 @@ def _json_rows(lines: Iterator[str], id_key: str) -> Iterator[Row]:
 
 
 def _json_values(row: dict[str, Any]) -> list[Any]:
-    """The list with a usual name, or else the first that is not all text, or else the floats."""
-    floats = [value for value in row.values() if isinstance(value, float)]
-    if not all(map(math.isfinite, floats)):
+    """The list with a usual name, or else the first of floats or of numbers, or else the floats."""
+    lists = {name: _flat(value) for name, value in row.items() if isinstance(value, list)}
+    with_floats = [items for items in lists.values() if float in map(type, items)]
+    alone = [value for value in row.values() if isinstance(value, float)]
+    everything = itertools.chain(alone, *with_floats)
+    if any(isinstance(value, float) and not math.isfinite(value) for value in everything):
         return [math.nan]
-    named = [row[name] for name in VECTORS if isinstance(row.get(name), list)]
-    lists = (value for value in row.values() if isinstance(value, list))
-    others = (items for items in lists if not all(isinstance(item, str) for item in items))
-    return _flat(next(itertools.chain(named, others), floats))
+    named = (lists[name] for name in VECTORS if name in lists)
+    others = (items for items in lists.values() if set(map(type, items)) - {str})
+    return next(itertools.chain(named, with_floats, others), alone)
 
 
 def _flat(values: list[Any]) -> list[Any]:
@@ -112,9 +114,10 @@ def _layout(head: list[str], id_key: str) -> tuple[int | None, str]:
 
 
 def _holds_values(column: int, rows: list[list[str]], names: list[str], comma: bool) -> bool:
+    if names[column : column + 1] == [""]:
+        return False  # pandas' index, or a trailing delimiter.
+    # An empty column counts: pandas writes NaN so.
     filled = [cells[column] for cells in rows if column < len(cells) and cells[column]]
-    if not filled:  # pandas writes NaN so. Without a name, it is only a trailing delimiter.
-        return not names or any(names[column : column + 1])
     return 2 * sum(_numbers(cell, comma) is not None for cell in filled) >= len(filled)
 
 

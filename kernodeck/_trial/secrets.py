@@ -7,7 +7,7 @@ from typing import Any
 MASK = "***"
 MIN_LENGTH = 4  # Masking a shorter value all through a log would only garble it.
 _NAME = re.compile(
-    r"(?i)(^|[-_.])(token|secret|pass(word|wd|phrase)?|pwd|credentials?|auth|authorization|sig|signature"
+    r"(?i)(^|[-_.])((?<![eb]os.)(?<!pad.|unk.|sep.|cls.)token|secret|pass(word|wd|phrase)?|pwd|credentials?|auth|authorization|sig|signature"
     r"|(api|access|secret|private|wandb)[-_]?key|key)$"
 )
 _PAIR = re.compile(r"""\b(?=([\w.-]{1,60})["']?[=:] ?["']?(?:Bearer )?([^\s&,;"']+))""")

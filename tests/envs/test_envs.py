@@ -143,6 +143,21 @@ def test_kernels(tmp_path, home, make_venv):
     }
 
 
+@simulator
+def test_a_kernels_own_mask_is_mended_in_its_file(home):
+    spec = {"argv": [TORCH_PYTHON], "env": {"CUDA_VISIBLE_DEVICES": ""}}
+    kernel(home / ".local/share/jupyter", "masked", spec)
+    reports = batch("envs", "--quick", env={**simgpu.variables("healthy"), "PATH": ""})["reports"]
+    (finding,) = next(report["findings"] for report in reports if report["name"] == "masked")
+    assert (finding["code"], "kernel.json" in finding["fix"]) == ("devices_masked", True)
+
+
+def test_a_folder_with_the_users_name_is_not_shared(monkeypatch):
+    monkeypatch.setenv("USER", "sam")
+    paths = ("/scratch/sam/.venv/bin/python", "/opt/conda/envs/sam/bin/python")
+    assert list(map(short_name, paths)) == [".venv", "home"]
+
+
 def test_one_table_with_a_hung_and_a_broken_one(tmp_path, make_venv):
     with_torch(make_venv("work/a hung one"), first="import time; time.sleep(100)")
     with_torch(make_venv("work/café 日本"))

@@ -40,6 +40,9 @@ def probe(*arguments, **options):
         ("busy", (), "device_busy", (0, 1, 0, 0)),
         ("oom-context", (), "out_of_memory", (0, 1, 0, 0)),
         ("busy", ("--strict",), "device_busy", (1, 2, 1, 1)),
+        ("oom", ("--strict",), "out_of_memory", (1, 2, 1, 1)),
+        ("healthy", ("--env", "SIMGPU_FAULT=alloc=2"), "out_of_memory", (1, 2, 1, 0)),
+        ("healthy", ("--env", "SIMGPU_FAULT=context=46"), "device_busy", (1, 2, 1, 0)),
         ("ecc", (), "ecc_error", (1, 2, 1, 1)),
         ("driver-mismatch", (), "driver_mismatch", (1, 2, 1, 1)),
         ("old-driver", (), "driver_too_old", (1, 2, 1, 0)),
@@ -63,8 +66,18 @@ def test_a_broken_venv_never_drains_a_node(make_venv):
 
 
 def test_a_busy_gpu_does_not_hide_a_broken_one():
-    env = simgpu.variables("healthy-4", FAULT="context@0=46,alloc@3=214")
+    env = simgpu.variables("healthy-4", COMPUTE_MODE=3, FAULT="context@0=46,alloc@3=214")
     assert probe(*QUICK, "--all-devices", env=env) == ("ecc_error", 1)
+    assert json.loads(run(*QUICK, "--all-devices", "--json", env=env).stdout)["code"] == "ecc_error"
+
+
+def test_a_probe_that_lost_its_time_to_a_killed_one_drains_no_node(tmp_path):
+    slow = {**os.environ, **simgpu.variables("healthy", FAULT="init=sleep:7")}
+    arguments = (*QUICK, "--timeout", "10", "--convention", "slurm", "--max-age", "60")
+    with subprocess.Popen(["timeout", "-s", "KILL", "6", KERNODECK, *arguments], env=slow):
+        assert eventually(lambda: list((tmp_path / "run").rglob("*.lock")))
+        assert probe(*arguments, env=slow) == ("startup_timeout", 0)
+    assert probe(*arguments, env=simgpu.variables("healthy")) == ("quick_ok", 0)
 
 
 def test_the_full_check_with_no_path_or_home():

@@ -26,6 +26,8 @@ def audit(tmp_path, outputs, inputs=None, dimension=2, encoding="utf-8"):
         "Run of Monday\n\nlabel;ID;a;b\r\ncat;1;0,5;1\r\n;;;\r\ndog;é;0,001;2\r\n",
         'id,vector\n1,"[0.5, 1]"\né,"[0.001 2]"\n',
         "1\t0.5\t1\né\t0.001\t2\n",
+        ",id,a,b\n0,1,0.5,1\n1,é,1e-3,2\n",
+        '{"id": 1, "tokens": [7], "e": [0.5, 1]}\n{"id": "é", "tokens": [7, 8, 9], "e": [0.0, 2]}',
         "id,a,b,\n1,0.5,1,\né,1e-3,2,\n",
         "id,text,a,b\n1,,0.5,1\né,hello,1e-3,2\n",
     ],
@@ -48,6 +50,10 @@ def test_good_outputs_however_they_were_saved(outputs, encoding, tmp_path):
         ('{"id": 1, "v": [NaN, 0]}\n', "line 1 (id 1) has a value that is not a finite number"),
         ('{"id": 1, "v": [null, 0]}\n', "line 1 (id 1) has a value that is not a finite number"),
         ('{"id": 1, "v": [0, 0]}\n{"id": 2, "v": [0', "line 2 is not JSON, or is cut short"),
+        (
+            '{"id": 1, "a": [0.0, 0], "b": [NaN]}',
+            "line 1 (id 1) has a value that is not a finite number",
+        ),
         ('{"key": 1}\n', "line 1 has no id (see --id-key)"),
     ],
 )

@@ -161,6 +161,53 @@ def test_other_errors(source, code, tmp_path):
     assert watch(tmp_path / "a.py", python=sys.executable)["code"] == code
 
 
+SCRIPTED = """
+class Model(torch.nn.Module):
+    def forward(self, a):
+        with torch.autograd.profiler.record_function("own"):
+            torch.autograd.backward([a.sum()])
+            return a + 1
+torch.jit.script(Model())(torch.ones(1, requires_grad=True))
+"""
+TWO_OPTIMIZERS = """
+a, b = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)
+optimizers = [torch.optim.SGD(part.parameters(), lr=0.1) for part in (a, b)]
+for _ in range(4):
+    b(a(torch.ones(2)){}).sum().backward()
+    [optimizer.step() for optimizer in optimizers]
+"""
+HANDLED = "try: torch.load('none.pt')\nexcept OSError: pass\nopen('data.csv')"
+THREAD = "import threading\nthreading.Thread(target=lambda: torch.eye(2) @ torch.eye(2).double()).start()"
+OTHER_SHAPE = "torch.nn.Linear(1, 1).load_state_dict(torch.nn.Linear(2, 2).state_dict())"
+WHOLE_MODEL = "torch.save(torch.nn.Linear(1, 1), 'm.pt'); torch.load('m.pt')"
+
+
+@pytest.mark.parametrize(
+    ("source", "code", "findings", "advice"),
+    [
+        (SCRIPTED, "program_ok", [], ""),
+        (TWO_OPTIMIZERS.format(""), "program_ok", [], ""),
+        (TWO_OPTIMIZERS.format(".detach()"), "program_ok", ["parameters_not_updated"], ""),
+        (HANDLED, "program_failed", ["program_failed"], ""),
+        (THREAD, "program_ok", ["dtype_mismatch"], ""),
+        (OTHER_SHAPE, "weights_unreadable", ["weights_unreadable"], "Build the model"),
+        (WHOLE_MODEL, "weights_unreadable", ["weights_unreadable"], "state_dict"),
+    ],
+    ids=["scripted", "gan", "idle half", "handled", "thread", "other shape", "whole model"],
+)
+def test_everyday_programs(source, code, findings, advice, tmp_path):
+    (tmp_path / "a.py").write_text(f"import torch\n{source}")
+    report = watch("a.py", cwd=tmp_path)
+    assert (report["code"], report["codes"]) == (code, findings)
+    assert all(advice in finding["fix"] for finding in report["findings"])
+
+
+def test_an_error_that_is_only_in_the_output_is_not_certain(tmp_path):
+    (tmp_path / "a.py").write_text("print('CUDA out of memory. Retrying.'); exit('too inaccurate')")
+    (finding,) = watch(tmp_path / "a.py", python=sys.executable)["findings"]
+    assert (finding["confidence"], "weights" in finding["summary"]) == ("likely", False)
+
+
 LOOK = """
 import atexit, gc, json, os, sys, threading, time
 import neighbour
@@ -256,6 +303,32 @@ def test_trials_and_their_difference(tmp_path):
     assert (again.returncode, "exists" in again.stderr) == (2, True)
 
 
+def test_what_counts_as_a_change(tmp_path):
+    def trial(name, source, options, arguments):
+        (tmp_path / "job.py").write_text(source)
+        options = ["--trial", name, *options.split()]
+        watch("-m", "job", *arguments.split(), options=options, python=sys.executable, cwd=tmp_path)
+
+    trial("a", "", "--env BATCH=8", "--lr 1 --eos-token a --same -1")
+    trial("b", "1 / 0", "--env BATCH=64 --sync", "--same -1 --eos-token b --lr 1")
+    found = json.loads(run("diff", "a", "b", "--json", "--details", cwd=tmp_path).stdout)
+    assert [change["name"] for change in found["changes"]] == [
+        "script",
+        "--sync",
+        "argument",
+        "BATCH",
+    ]
+    assert found["changes"][2]["after"] == "--eos-token b"
+    assert found["outcome"][-1]["after"] == "ZeroDivisionError: division by zero"
+
+
+def test_a_sweep_verifies_each_values_own_outputs(tmp_path):
+    (tmp_path / "a.py").write_text("import sys; open(sys.argv[1], 'w').write('id,a\\n1,0')")
+    options = ["--sweep", "n=1,2", "--outputs", "{n}.csv"]
+    report = watch("a.py", "{n}.csv", options=options, python=sys.executable, cwd=tmp_path)
+    assert [row["code"] for row in report["sweep"]] == ["program_ok"] * 2
+
+
 def test_a_trial_of_every_released_format_opens():
     for folder in (ROOT / "fixtures/reports").glob("trial-*"):
         assert "dtype_mismatch" in run("diff", folder, ROOT / "fixtures/reports/v1.json").stdout
@@ -265,7 +338,12 @@ def test_a_trial_of_every_released_format_opens():
 
 @pytest.mark.parametrize(
     ("fault", "code"),
-    [("", "program_ok"), ("repeats", "outputs_invalid"), ("overwrites", "outputs_invalid")],
+    [
+        ("", "program_ok"),
+        ("repeats", "outputs_invalid"),
+        ("overwrites", "outputs_invalid"),
+        ("skips", "outputs_invalid"),
+    ],
 )
 def test_resume_check(fault, code, tmp_path):
     report = watch(

@@ -53,6 +53,13 @@ def ecc(case: Case) -> Findings:
         yield codes.ECC_ERROR.finding("The kernel log shows Xid 48, a double-bit ECC error.")
 
 
+def _is_idle(gpu: Gpu | None) -> bool:
+    """Then a refusal is a fault, which a health probe must not pass as a GPU in use."""
+    if gpu is None or gpu.holders or gpu.mig or not (gpu.free_mib and gpu.total_mib):
+        return False
+    return gpu.free_mib > 0.9 * gpu.total_mib
+
+
 def _holders(gpu: Gpu | None) -> str:
     holders = sorted((gpu and gpu.holders) or (), key=lambda holder: -(holder.used_mib or 0))
     if not holders:
@@ -75,6 +82,10 @@ def busy(case: Case) -> Findings:
     elif mode:
         summary = f"The GPU is in exclusive mode and in use.{_holders(case.managed_gpu)}"
         yield codes.DEVICE_BUSY.finding(summary, "Wait until it is free, or choose another GPU.")
+    elif gpu and gpu.compute_mode == 0 and _is_idle(case.managed_gpu):
+        summary = "The GPU refuses new work, though it is shared and nothing holds it."
+        step = "Look in the kernel log: the GPU may need a reset."
+        yield codes.DEVICE_BUSY.finding(summary, step, action="investigate")
     else:
         other = "If nothing holds it, look in the kernel log: it may need a reset."
         yield codes.DEVICE_BUSY.finding(alternative=other, confidence="likely")
@@ -96,6 +107,7 @@ def _full(case: Case, gpu: Gpu | None) -> Finding:
         f"{summary} for lack of memory, though {gpu.free_mib} MiB are free now.",
         "Check again. If it stays, look for a limit on this process's memory, such as ulimit -v.",
         confidence="likely",
+        action="investigate" if _is_idle(gpu) else None,
     )
 
 

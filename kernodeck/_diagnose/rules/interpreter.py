@@ -6,10 +6,22 @@ from kernodeck._diagnose import codes, tables
 from kernodeck._diagnose.case import Case
 from kernodeck._diagnose.fixes.shell import Commands, Secret
 from kernodeck._diagnose.rules.base import GPU_STAGES, Findings, Rules
+from kernodeck._model.report import Finding
 from kernodeck._model.text import private
 
 RULES = Rules()
 NOT_FOUND, BROKEN = codes.INTERPRETER_NOT_FOUND, codes.INTERPRETER_BROKEN
+SLURM_SIGNS = {
+    "*": "not responding",
+    "~": "powered off",
+    "#": "powering up",
+    "!": "about to power down",
+    "%": "powering down",
+    "$": "reserved for maintenance",
+    "@": "waiting for a reboot",
+    "^": "rebooting",
+    "-": "planned for a job",
+}
 
 
 @RULES.add("interpreter", logs=False)
@@ -34,30 +46,15 @@ def refused(case: Case) -> Findings:
         summary = "An earlier check's worker is stuck and cannot be killed, so none was started."
         yield codes.DRIVER_TIMEOUT.finding(summary)
     elif problem == "waited":
-        summary = "Another probe of this target did not finish in time."
-        yield codes.STARTUP_TIMEOUT.finding(
-            summary, "Look for a kernodeck process that is stopped."
-        )
+        summary = "Waiting for another probe of this target used up the time."
+        step = "Check again. If it stays, look for a kernodeck process that is stopped."
+        yield codes.STARTUP_TIMEOUT.finding(summary, step)
     elif problem == "silent":
         yield codes.NODE_UNREACHABLE.finding(
             "The node did not answer in time.", "Log in there to see what it waits for."
         )
-    elif problem == "node_busy":
-        yield code.finding(
-            "Slurm has given this node to other jobs.",
-            "Check it when it is free, or over ssh.",
-            action="none",
-        )
     elif problem == "node_state":
-        state = "".join(filter(str.isalpha, detail or ""))[:20]
-        summary = (
-            "Slurm does not know this node."
-            if state == "unknown"
-            else f"Slurm has this node as {state}."
-        )
-        yield codes.NODE_UNREACHABLE.finding(
-            summary, "See why with sinfo -R, or check it over ssh."
-        )
+        yield _slurm_state(detail or "")
     elif problem == "no_allocation":
         summary = f"Slurm started no job on the nodes{private(f': {detail}', '')}."
         yield code.finding(
@@ -67,6 +64,22 @@ def refused(case: Case) -> Findings:
         yield NOT_FOUND.finding(
             "No Python environment was found.", "Name a folder that holds some."
         )
+
+
+def _slurm_state(state: str) -> Finding:
+    """sinfo gives a word, and may add a sign to it."""
+    word, sign = "".join(filter(str.isalpha, state))[:20], state[-1:]
+    if word in ("idle", "powereddown", "poweringdown", "poweringup") and sign != "*":
+        summary = f"Slurm has this node as {SLURM_SIGNS.get(sign, word)}."
+        return codes.NOT_CHECKED.finding(summary, "Check it when it is ready.", action="none")
+    if word in ("allocated", "completing", "mixed", "reserved", "planned") and sign != "*":
+        summary = "Slurm has given this node to other jobs."
+        step = "Check it when it is free, or over ssh."
+        return codes.NOT_CHECKED.finding(summary, step, action="none")
+    aside = f", and {SLURM_SIGNS[sign]}" if sign in SLURM_SIGNS else ""
+    summary = f"Slurm has this node as {word}{aside}."
+    summary = "Slurm does not know this node." if state == "unknown" else summary
+    return codes.NODE_UNREACHABLE.finding(summary, "See why with sinfo -R, or check it over ssh.")
 
 
 @RULES.add("interpreter", logs=False)
@@ -140,8 +153,12 @@ def wrapper_failed(case: Case) -> Findings:
         yield codes.NODE_UNREACHABLE.finding("ssh could not reach the machine, or not log in.")
     elif status == 127:
         python = private(case.e.target.python, "such interpreter")
-        step = "Give --python the interpreter's path on the far side of --via."
-        yield NOT_FOUND.finding(f"The wrapper found no {python}.", step)
+        step = "Give --python the interpreter's path on the far side."
+        yield NOT_FOUND.finding(f"There is no {python} on the far side.", step)
+    elif status == 126:
+        python = private(case.e.target.python, "The given path")
+        step = "Give --python the path of the interpreter itself, such as ENV/bin/python."
+        yield BROKEN.finding(f"{python} is a folder on the far side, or not executable.", step)
     elif flag := _stdin_flag(via):
         yield BROKEN.finding(
             "The wrapper did not pass its standard input on to Python.",
@@ -150,8 +167,9 @@ def wrapper_failed(case: Case) -> Findings:
             action="change_setting",
         )
     else:
+        wrapper = "ssh" if case.e.target.reparsed else "The wrapper"
         yield BROKEN.finding(
-            f"The wrapper exited with status {status} before Python answered.",
+            f"{wrapper} exited with status {status} before Python answered.",
             "Make sure that it starts the interpreter and passes standard input on to it.",
         )
 

@@ -53,5 +53,14 @@ def above_torch(case: Case) -> Findings:
         yield codes.DEVICE_MISMATCH.finding()
     elif text.has(signs.DTYPES_DIFFER):
         yield codes.DTYPE_MISMATCH.finding()
-    if text.has(signs.BAD_WEIGHTS):
+    if text.has(signs.OTHER_MODEL):
+        step = "Build the model as it was when they were saved. The error lists what differs."
+        yield codes.WEIGHTS_UNREADABLE.finding(
+            "The weights' names or shapes are not the model's.", step
+        )
+    elif text.has(signs.PICKLED_OBJECTS):
+        summary = "The file holds Python objects, which torch.load refuses by default."
+        step = "Save a state_dict instead. Or, only if you trust the file, pass weights_only=False."
+        yield codes.WEIGHTS_UNREADABLE.finding(summary, step)
+    elif text.has(signs.BAD_WEIGHTS):
         yield codes.WEIGHTS_UNREADABLE.finding()

@@ -1,6 +1,6 @@
 """The worker hung or died."""
 
-from kernodeck._diagnose import codes
+from kernodeck._diagnose import codes, signs
 from kernodeck._diagnose.case import Case
 from kernodeck._diagnose.fixes.install import same_build
 from kernodeck._diagnose.rules.base import Findings, Rules
@@ -45,10 +45,9 @@ def where(case: Case) -> str:
 
 
 def _aside(case: Case) -> str:
-    text = " On a GPU build, backward() asks the driver even on the CPU." * _asks_driver_on_cpu(
-        case
-    )
-    return text + " The process survived SIGKILL and is still there." * case.run.unkillable
+    on_cpu = " On a GPU build, backward() asks the driver even on the CPU."
+    survived = " The process survived SIGKILL and is still there."
+    return on_cpu * _asks_driver_on_cpu(case) + survived * case.run.unkillable
 
 
 @RULES.add(logs=False)
@@ -76,6 +75,21 @@ def hang(case: Case) -> Findings:
         summary = f"The interpreter was stuck {where(case)} when its {timeout:g} s ran out."
         action = "reboot" if run.unkillable else None
         yield code.finding(summary + _aside(case), step, action=action)
+
+
+@RULES.add(logs=False)
+def cut_off(case: Case) -> Findings:
+    """255 is ssh's own status: the connection broke, or a signal ended the far side."""
+    run = case.run
+    if case.kind != "crash" or not case.e.target.reparsed or run.exit_status != 255 or run.signal:
+        return
+    step = "Check again. If it recurs, look at that machine's system log."
+    if case.text.has(signs.DISCONNECTED):
+        yield codes.NODE_UNREACHABLE.finding(f"The connection broke {where(case)}.", step)
+    else:
+        summary = f"The interpreter was killed {where(case)}, or the connection broke."
+        code = CODES[_phase(case)][1]
+        yield code.finding(summary, step, confidence="unknown", action="investigate")
 
 
 @RULES.add(logs=False)
