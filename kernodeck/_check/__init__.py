@@ -4,6 +4,8 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from importlib import import_module
 
 from kernodeck._check.gather import Gathering, Surveys
 from kernodeck._model.plan import Plan, Target
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     from kernodeck._model.report import Report
 
 Progress = Callable[[StageRun], None]
+# The rules load while the workers run, in pieces so that no worker waits long for the parent.
+LOADED_MEANWHILE = ("_model.facts", "_model.report", "_diagnose.case", "_diagnose.verdict")
 
 
 def check(
@@ -39,10 +43,12 @@ def check(
             gathering = Gathering(supervisor, target, plan)
             if progress:
                 supervisor.on_tick = lambda: progress(supervisor.current_stage())
-            # The rules load while the target imports torch, and so cost no time.
-            from kernodeck._diagnose.verdict import diagnose
-
+            supervisor.chores = [
+                partial(import_module, f"kernodeck.{name}") for name in LOADED_MEANWHILE
+            ]
             gathering.complete(surveys)
+        from kernodeck._diagnose.verdict import diagnose
+
         return diagnose(gathering.evidence())
     except Exception as error:
         return _own_failure(target, plan, error)

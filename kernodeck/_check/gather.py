@@ -37,14 +37,14 @@ class Gathering:
 
     def complete(self, surveys: Surveys | None) -> None:
         """`surveys` is None for a check on its own."""
-        from kernodeck._diagnose.parts import gpu_cases
-
         supervisor, main = self._supervisor, self.main
         self._alone = surveys is None
         supervisor.wait_until(lambda: main.run is not None or self._has_torch())
         if self._reached("package"):
             self._watch_with_the_survey({} if surveys is None else surveys)
         supervisor.wait(main)
+        from kernodeck._diagnose.parts import gpu_cases
+
         failures = [case for case in gpu_cases(self.evidence()) if case.stage]
         if failures and failures[0].stage != "interpreter":
             self._start_survey()

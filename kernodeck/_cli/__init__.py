@@ -1,5 +1,6 @@
 """The command line. Each command has a module, loaded only when it is used."""
 
+import gc
 from importlib import import_module
 
 import click
@@ -60,4 +61,8 @@ def _root() -> None:
 
 
 def main(as_module: bool = False) -> None:
-    _root(prog_name="kernodeck", obj=as_module, windows_expand_args=False)
+    gc.set_threshold(20_000)  # Loading modules makes many objects, and no garbage.
+    try:
+        _root(prog_name="kernodeck", obj=as_module, windows_expand_args=False)
+    finally:
+        gc.freeze()  # Spares the collections of Python's own shutdown.

@@ -51,6 +51,9 @@ class _Process:
         self.unsent = b""
         for pipe in (self.stdin, *self.outputs.values()):
             os.set_blocking(pipe.fileno(), False)
+        if sys.platform == "linux":
+            with suppress(OSError):  # With room for its whole source, it need not wait for us.
+                fcntl.fcntl(self.stdin, fcntl.F_SETPIPE_SZ, 4 * CHUNK)
 
     def _arm_lifeline(self) -> None:
         """Have the kernel SIGKILL the child's group when either end of a spare pipe closes.

@@ -23,6 +23,7 @@ class Supervisor:
         self._cancel = cancel or threading.Event()
         self.on_tick: Callable[[], None] | None = None
         self.on_start: Callable[[int], None] | None = None  # Called with each child's id.
+        self.chores: list[Callable[[], object]] = []  # Done one at a time, in place of waiting.
         self._workers: list[Worker] = []
 
     def __enter__(self) -> "Supervisor":
@@ -79,7 +80,10 @@ class Supervisor:
                 self.on_tick()
             if finished():
                 return
-            PLATFORM.wait([worker.process for worker in self._workers if worker.process], TICK_S)
+            if self.chores:
+                self.chores.pop(0)()
+            else:
+                PLATFORM.wait([w.process for w in self._workers if w.process], TICK_S)
 
     def _interrupt(self) -> None:
         for worker in self._workers:
