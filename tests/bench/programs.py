@@ -1,3 +1,4 @@
+import statistics
 import subprocess
 import tempfile
 from pathlib import Path
@@ -40,6 +41,12 @@ def run():
         width = int(320 * (0.01 / _measured(plain, 320, 60)[0]) ** 0.5) // 16 * 16
         ours, theirs = (lambda p=prefix: _measured(p, width, 200)[0] for prefix in (watched, plain))
         compare("run: a step of about 10 ms / the same unwatched", ours, theirs, 1.03, pairs=7)
+        # That ratio drowns in a machine's noise. On tiny layers the hooks' own time stands out.
+        added = [_measured(watched, 4, 900)[0] - _measured(plain, 4, 900)[0] for _ in range(7)]
+        cost_s = statistics.median(added)
+        print(
+            f"run: the hooks add {cost_s * 1e6:.0f} us to a step, or {cost_s / 0.01:.1%} of 10 ms"
+        )
         _, early, late = _measured(watched, 2, 100_000)
         sizes = f"{late:.1f} MB against {early:.1f} MB"
         print(f"run: memory at step 100,000 / at step 10,000: {late / early:.3f}x  ({sizes})")

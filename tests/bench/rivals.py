@@ -18,8 +18,8 @@ COLLECT_ENV = [PYTHON, "-m", "torch.utils.collect_env"]
 # that it merely lets through.
 FAULTS = {
     "no-libcuda": r"libcuda(\.so\S*)? (is|was) (not found|missing)|(no|missing) libcuda",
-    "old-driver": r"too old|below the documented",
-    "module-not-loaded": r"module is not loaded|communicate with the NVIDIA driver",
+    "old-driver": r"too.old|below the documented",
+    "module-not-loaded": r"module is not loaded|communicate with the NVIDIA driver|talk to the driver",
     "init-unknown": r"nvidia.uvm",
     "fabric-not-ready": r"fabric.?manager|system not yet initialized",
     "driver-mismatch": r"version mismatch|different versions|unsupported display driver",
