@@ -25,7 +25,7 @@ def findings_of(watched: Watched) -> list[Finding]:
     assert run
     if watched.interrupted:
         return [codes.INTERRUPTED.finding(f"The program was interrupted{_when(watched)}.")]
-    if watched.stalled_after_s:
+    if watched.stalled_after_s and not watched.observed.error:
         inside = f", inside {run.library}" if run.library else ""
         summary = f"The program made no progress for {watched.stalled_after_s:g} s{_when(watched)}{inside}."
         return [codes.PROGRAM_STALLED.finding(summary), *_remarks(watched)]
@@ -34,7 +34,7 @@ def findings_of(watched: Watched) -> list[Finding]:
     if failed:
         # A mask that came too late is behind whatever followed. A bad loss may be only a symptom.
         late = [finding for finding in errors if finding.code == codes.MASK_SET_TOO_LATE.name]
-        errors = [*late, *_first_error(watched), *errors]
+        errors = [*late, *_first_error(watched), *errors, *_bad_shutdown(watched)]
     unique: dict[str, Finding] = {}
     for finding in (*errors, *_remarks(watched), *(() if failed else _inference(watched))):
         unique.setdefault(finding.code, finding)
@@ -85,7 +85,8 @@ def _first_error(watched: Watched) -> Iterator[Finding]:
         known = [
             replace(f, confidence="likely") if f.confidence == "confirmed" else f for f in known
         ]
-    if program.signal and not (known and known[0].code in ("cpu_unsupported", "shm_too_small")):
+    explained = error or (known and known[0].code in ("cpu_unsupported", "shm_too_small"))
+    if program.signal and not explained:
         run = watched.evidence.run
         inside = f", inside {run.library}" if run and run.library else ""
         killed = "Something ended it, often for lack of memory. Look at the system log."
@@ -101,6 +102,19 @@ def _first_error(watched: Watched) -> Iterator[Finding]:
         ended = "raised an exception" if error else f"exited with status {program.exit_status}"
         detail = private(f": {_first_line(error)}", "") if error else ""
         yield codes.PROGRAM_FAILED.finding(f"The program {ended}{_when(watched)}{detail}.")
+
+
+def _bad_shutdown(watched: Watched) -> Iterator[Finding]:
+    """A hang or crash that follows an uncaught exception, which remains the first error."""
+    if not watched.observed.error:
+        return
+    step = "Mend the exception first."
+    if watched.stalled_after_s:
+        summary = f"After the exception, it did not exit in {watched.stalled_after_s:g} s."
+        yield codes.PROGRAM_STALLED.finding(summary, step, severity="warning")
+    elif watched.program.signal:
+        summary = f"After the exception, it died of {watched.program.signal} while shutting down."
+        yield codes.PROGRAM_CRASH.finding(summary, step, severity="warning")
 
 
 def _first_line(error: Error) -> str:

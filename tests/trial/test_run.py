@@ -190,6 +190,19 @@ def test_everyday_programs(source, code, findings, advice, tmp_path):
     assert all(advice in finding["fix"] for finding in report["findings"])
 
 
+@pytest.mark.parametrize(
+    ("at_exit", "warning"), [("os.abort", "program_crash"), ("time.sleep, 100", "program_stalled")]
+)
+def test_a_bad_shutdown_does_not_hide_the_first_error(at_exit, warning, tmp_path):
+    (tmp_path / "a.py").write_text(
+        f"import atexit, os, time, torch\natexit.register({at_exit})\n"
+        "torch.nn.Linear(2, 2)(torch.eye(2).double())"
+    )
+    report = watch(tmp_path / "a.py", options=["--stall", 5])
+    assert (report["code"], report["program"]["failed_in"]) == ("dtype_mismatch", "forward")
+    assert [(f["code"], f["severity"]) for f in report["findings"][1:]] == [(warning, "warning")]
+
+
 def test_an_error_that_is_only_in_the_output_is_not_certain(tmp_path):
     (tmp_path / "a.py").write_text("print('CUDA out of memory. Retrying.'); exit('too inaccurate')")
     (finding,) = watch(tmp_path / "a.py", python=sys.executable)["findings"]
