@@ -1,4 +1,3 @@
-import statistics
 import subprocess
 import tempfile
 from pathlib import Path
@@ -42,8 +41,10 @@ def run():
         ours, theirs = (lambda p=prefix: _measured(p, width, 200)[0] for prefix in (watched, plain))
         compare("run: a step of about 10 ms / the same unwatched", ours, theirs, 1.03, pairs=7)
         # That ratio drowns in a machine's noise. On tiny layers the hooks' own time stands out.
-        added = [_measured(watched, 4, 900)[0] - _measured(plain, 4, 900)[0] for _ in range(7)]
-        cost_s = statistics.median(added)
+        # Noise only adds time, so each side's fastest run counts.
+        pairs = [[_measured(prefix, 4, 900)[0] for prefix in (watched, plain)] for _ in range(9)]
+        with_hooks, without = map(min, zip(*pairs, strict=True))
+        cost_s = with_hooks - without
         print(
             f"run: the hooks add {cost_s * 1e6:.0f} us to a step, or {cost_s / 0.01:.1%} of 10 ms"
         )

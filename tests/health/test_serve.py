@@ -17,7 +17,8 @@ pytestmark = simulator
 
 
 def test_it_follows_the_gpu_and_logs_each_change(tmp_path):
-    with serving(tmp_path, "--interval", 0.05) as server:
+    exclusive = {"SIMGPU_COMPUTE_MODE": "3"}
+    with serving(tmp_path, "--interval", 0.05, env=exclusive) as server:
         assert server.becomes(200, "quick_ok")
         assert (
             valid(json.loads(server.get("/report?details=1&python=/bin/sh")[1]))
@@ -29,6 +30,7 @@ def test_it_follows_the_gpu_and_logs_each_change(tmp_path):
             ("alloc=214", 503, "ecc_error"),
         ]:
             server.fault.write_text(fault)
+            assert eventually(lambda code=code: server.checks().get(code, 0) > 2)  # The threshold.
             assert server.becomes(status, code)
         assert (server.get("/livez")[0], "\nkernodeck_ready 0.0" in server.get("/metrics")[1]) == (
             200,
