@@ -31,6 +31,7 @@ def patched(folder, code):
     return {"PYTHONPATH": str(folder)}
 
 
+@pytest.mark.rig
 def test_they_pass_on_the_cpu():
     report = on_cpu(
         "placement", "cudnn", "precision", "memory", "extensions", "distributed", "speed"

@@ -223,6 +223,7 @@ def test_a_sticky_folder_above_is_harmless(tmp_path):
 @pytest.mark.parametrize(
     "crowded", [{"COMPUTE_MODE": 3}, {"CONTEXTS": 1}], ids=["exclusive", "nearly full"]
 )
+@pytest.mark.rig
 def test_parallel_probes_do_not_fail_each_other(crowded, tmp_path):
     env = simgpu.variables("healthy", STATE=tmp_path, FAULT="sync=sleep:2", **crowded)
     data = batch("--python", TORCH_PYTHON, "--python", TORCH_PYTHON, "--jobs", 2, env=env)

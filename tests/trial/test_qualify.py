@@ -17,6 +17,7 @@ from tests.support import PROGRAMS, simulator, watch
         ("skips", "outputs_invalid"),
     ],
 )
+@pytest.mark.rig
 def test_resume_check(fault, code, tmp_path):
     report = watch(
         PROGRAMS / "embed.py",
@@ -36,6 +37,7 @@ def test_a_sweep_verifies_each_values_own_outputs(tmp_path):
 
 
 @simulator
+@pytest.mark.rig
 def test_a_sweep_ends_at_the_first_failure():
     report = watch(
         *[PROGRAMS / "train.py", "--device", "cuda", "--steps", 2, "--batch", "{batch}"],

@@ -70,6 +70,7 @@ def test_a_fault_on_the_cpu(fault, code, finding, status, inside):
     ("sparse", "row", "rate", "codes"),
     [(False, 99, 0.1, []), (True, 99, 0.1, []), (False, 0, 0, ["parameters_not_updated"])],
 )
+@pytest.mark.rig
 def test_an_embeddings_unused_rows_prove_nothing(sparse, row, rate, codes, tmp_path):
     (tmp_path / "a.py").write_text(
         f"import torch\ntable = torch.nn.Embedding(100, 16, sparse={sparse})\n"
@@ -100,6 +101,7 @@ def test_a_healthy_program_on_the_gpu():
         (["--fault", "leak"], 100, "out_of_memory", "after growing"),
     ],
 )
+@pytest.mark.rig
 def test_a_fault_on_the_gpu(arguments, memory_mib, code, words):
     finding = on_gpu(*arguments, MEM_MIB=memory_mib)["findings"][0]
     assert finding["code"] == code
