@@ -18,6 +18,7 @@ MASKS = {
     "xpu": ("ZE_AFFINITY_MASK",),
 }
 ES1000 = 0x515E
+MISMATCH = 18  # NVML's number.
 RECENT_S = 24 * 3600  # An older line in the kernel log may be of a fault that was mended since.
 
 
@@ -94,8 +95,10 @@ class Case:
         """The makers of the usable GPUs that any source shows, the likeliest choice first."""
         e, host = self.e, self.e.host
         on_bus = {gpu.vendor for gpu in host.pci or () if _can_compute(gpu)}
+        # A kernel module of the wrong version lists no GPU, but it does not load without one.
+        driven = e.libcuda.gpus or e.nvml.gpus or e.nvml.init == MISMATCH
         present = {
-            "nvidia": e.libcuda.gpus or e.nvml.gpus or host.jetson or self.nodes(r"nvidia\d"),
+            "nvidia": driven or host.jetson or self.nodes(r"nvidia\d"),
             "amd": host.amd_gpus,
             "intel": self.backend == "xpu" and e.torch.gpus,
             "apple": e.python.system == "Darwin" and e.python.machine == "arm64",

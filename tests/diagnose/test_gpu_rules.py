@@ -347,3 +347,17 @@ def test_libcudas_path_says_nothing_in_a_container_on_wsl(host):
     libcuda = {"loaded": True, "init": 999, "path": "/usr/lib/x86_64-linux-gnu/libcuda.so.1"}
     assert cause("driver", cuda_error(999), host.nodes("dxg"), libcuda=libcuda).code == "wsl_setup"
     assert cause("driver", cuda_error(999), host.container(), libcuda=libcuda).code != "wsl_setup"
+
+
+@pytest.mark.parametrize(
+    ("machine", "nvml", "build"),
+    [
+        (lambda h: h, 18, "+cu"),  # Only a loaded module can be of the wrong version.
+        (lambda h: h.card(device=0x2B85), 9, "+cu"),
+        (lambda h: h, 9, "+cpu"),
+    ],
+)
+def test_the_build_for_a_missing_torch_beside_a_broken_driver(machine, nvml, build, host):
+    absent = {"package": {"found": False}, "torch": {"imported": False, "version": None}}
+    finding = cause("package", None, machine(host), nvml={"init": nvml}, **absent)
+    assert (finding.code, build in finding.fix) == ("torch_missing", True)

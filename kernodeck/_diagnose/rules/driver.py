@@ -3,7 +3,7 @@
 import re
 
 from kernodeck._diagnose import codes, signs, tables
-from kernodeck._diagnose.case import Case
+from kernodeck._diagnose.case import MISMATCH, Case
 from kernodeck._diagnose.fixes.install import another_build
 from kernodeck._diagnose.fixes.shell import Commands, Secret
 from kernodeck._diagnose.outcome import architectures
@@ -16,7 +16,7 @@ from kernodeck._model.text import private
 RULES = Rules()
 CUDA = ("cuda",)
 CONTROL_NODES = {"cuda": r"nvidia", "rocm": r"kfd|dri/", "xpu": r"dri/"}
-PERMISSION, NOT_LOADED, BLOCKED, MISMATCH, UNKNOWN = 4, 9, 17, 18, 999  # NVML's numbers.
+PERMISSION, NOT_LOADED, BLOCKED, UNKNOWN = 4, 9, 17, 999  # NVML's numbers.
 
 
 def _libcuda_in(case: Case, folder: str) -> bool:
