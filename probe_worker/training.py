@@ -82,9 +82,10 @@ def watch_training(
         if compiling():
             return
         recorder.open.pop("optimizer_step", None)  # One that raised has no end.
-        if len(watched) < MAX_OPTIMIZERS and not updates_of(optimizer):
-            watched.append(_Updates(optimizer))
         updates = updates_of(optimizer)
+        if not updates and len(watched) < MAX_OPTIMIZERS:
+            updates = _Updates(optimizer)
+            watched.append(updates)
         if updates and updates.is_due() and not recorder.capturing():
             updates.sample = optional(lambda: _Sample(optimizer, torch))
         recorder.begin("optimizer_step")

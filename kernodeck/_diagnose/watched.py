@@ -21,13 +21,13 @@ BELOW_THE_PROGRAM = ("package", "import", "build", "driver")
 
 
 def findings_of(watched: Watched) -> list[Finding]:
-    program, run = watched.program, watched.evidence.run
-    assert run
+    program = watched.program
     if watched.interrupted:
         return [codes.INTERRUPTED.finding(f"The program was interrupted{_when(watched)}.")]
     if watched.stalled_after_s and not watched.observed.error:
-        inside = f", inside {run.library}" if run.library else ""
-        summary = f"The program made no progress for {watched.stalled_after_s:g} s{_when(watched)}{inside}."
+        summary = (
+            f"The program made no progress for {watched.stalled_after_s:g} s{_where(watched)}."
+        )
         return [codes.PROGRAM_STALLED.finding(summary), *_remarks(watched)]
     failed = program.signal or program.exit_status != 0
     errors = [*_silent_errors(watched)]
@@ -87,10 +87,8 @@ def _first_error(watched: Watched) -> Iterator[Finding]:
         ]
     explained = error or (known and known[0].code in ("cpu_unsupported", "shm_too_small"))
     if program.signal and not explained:
-        run = watched.evidence.run
-        inside = f", inside {run.library}" if run and run.library else ""
         killed = "Something ended it, often for lack of memory. Look at the system log."
-        summary = f"The program died of {program.signal}{_when(watched)}{inside}."
+        summary = f"The program died of {program.signal}{_where(watched)}."
         yield codes.PROGRAM_CRASH.finding(summary, killed if program.signal == "SIGKILL" else None)
     elif error and program.failed_in == "load_weights" and (problem := _weights(watched, known)):
         yield problem
@@ -115,6 +113,12 @@ def _bad_shutdown(watched: Watched) -> Iterator[Finding]:
     elif watched.program.signal:
         summary = f"After the exception, it died of {watched.program.signal} while shutting down."
         yield codes.PROGRAM_CRASH.finding(summary, step, severity="warning")
+
+
+def _where(watched: Watched) -> str:
+    """The phase, and the native library of a stall or crash."""
+    run = watched.evidence.run
+    return _when(watched) + (f", inside {run.library}" if run and run.library else "")
 
 
 def _first_line(error: Error) -> str:

@@ -55,9 +55,8 @@ def _outputs(outputs: Mapping[str, int | None] | None) -> Iterator[str]:
     if not outputs:
         return
     values = "" if outputs["bad"] else f" of {outputs['dimension']} values"
-    resumed = f"; stopped after {outputs['resumed_at']}, and run again" * bool(
-        outputs["resumed_at"]
-    )
+    stopped_at = outputs["resumed_at"]
+    resumed = f"; stopped after {stopped_at}, and run again" if stopped_at else ""
     yield f"  Outputs: {outputs['rows']} rows{values}{resumed}"
     if outputs["expected"] is None:
         yield "  Without --inputs, a row that was never written can go unnoticed."
@@ -111,8 +110,10 @@ def _sweep(report: ProgramReport, style: text.Style) -> list[str]:
         for r in report.sweep
     ]
     good = [row.value for row in report.sweep if row.code == "program_ok"]
-    said = f"  It works with {good[0]}." if good else "  The first value fails."
-    said = f"  It works from {good[0]} to {good[-1]}." if len(good) > 1 else said
+    if len(good) > 1:
+        said = f"  It works from {good[0]} to {good[-1]}."
+    else:
+        said = f"  It works with {good[0]}." if good else "  The first value fails."
     return [
         "",
         *table(("Value", "Verdict", "Peak GPU MiB", "Peak process MiB", "Step"), rows, style),

@@ -114,7 +114,9 @@ def skips_only_at(path: str, id_key: str, row: int) -> bool:
     for count, (_, key, _) in enumerate(rows_of(path, id_key)):
         if not (key and key.isdecimal() and len(key) < 19):
             return False
-        if count and (int(key) <= last + 1 if count == row else int(key) != last + 1):
+        rise = int(key) - last
+        fits = rise > 1 if count == row else rise == 1
+        if count and not fits:
             return False
         last, jumped = int(key), count > row + 1
     return jumped

@@ -10,21 +10,19 @@ from pathlib import Path
 from tests.bench.programs import run
 from tests.bench.rivals import faults, startup, tools
 from tests.bench.services import fleet, readyz
-from tests.bench.timing import ONE_LINER, PYTHON, compare, timed
+from tests.bench.timing import ONE_LINER, OURS, PYTHON, compare, timed
 from tests.support import KERNODECK, ROOT
 
 FLOOR = [PYTHON, "-c", "import gc, os; gc.disable(); import torch; os._exit(0)"]
 
 
 def check():
-    command = [KERNODECK, "--python", PYTHON]
-    compare("Full check / the one-liner", timed(command), timed(ONE_LINER), 0.8)
-    compare("Full check / the floor", timed(command), timed(FLOOR), 1.08)
+    compare("Full check / the one-liner", timed(OURS), timed(ONE_LINER), 0.8)
+    compare("Full check / the floor", timed(OURS), timed(FLOOR), 1.08)
 
 
 def cpu():
-    command = [KERNODECK, "--python", PYTHON]
-    on_cpu = timed([*command, "--device", "cpu"], "no-driver")
+    on_cpu = timed([*OURS, "--device", "cpu"], "no-driver")
     compare("CPU check, no driver / the one-liner", on_cpu, timed(ONE_LINER, "no-driver"), 0.8)
 
 
@@ -60,11 +58,10 @@ def envs():
 
 
 def gpus():
-    command = [KERNODECK, "--python", PYTHON]
     compare(
         "--all-devices on 4 GPUs / a check of one",
-        timed([*command, "--all-devices"], "healthy-4"),
-        timed(command),
+        timed([*OURS, "--all-devices"], "healthy-4"),
+        timed(OURS),
         1.3,
     )
 

@@ -8,11 +8,10 @@ import time
 from pathlib import Path
 
 from fixtures import environments
-from tests.bench.timing import ONE_LINER, PYTHON, compare, machine, timed
+from tests.bench.timing import ONE_LINER, OURS, PYTHON, compare, machine, timed
 from tests.support import KERNODECK
 
 LIMIT_S = 20
-OURS = [KERNODECK, "--python", PYTHON]
 COLLECT_ENV = [PYTHON, "-m", "torch.utils.collect_env"]
 # A tool names the cause if these words are anywhere in its output, even in a warning of torch's
 # that it merely lets through.

@@ -77,8 +77,8 @@ def _slurm_state(state: str) -> Finding:
         step = "Check it when it is free, or over ssh."
         return codes.NOT_CHECKED.finding(summary, step, action="none")
     aside = f", and {SLURM_SIGNS[sign]}" if sign in SLURM_SIGNS else ""
-    summary = f"Slurm has this node as {word}{aside}."
-    summary = "Slurm does not know this node." if state == "unknown" else summary
+    known = f"Slurm has this node as {word}{aside}."
+    summary = "Slurm does not know this node." if state == "unknown" else known
     return codes.NODE_UNREACHABLE.finding(summary, "See why with sinfo -R, or check it over ssh.")
 
 
