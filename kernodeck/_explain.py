@@ -1,5 +1,6 @@
 """`kernodeck.explain`, of the Python API."""
 
+import html
 import io
 import re
 import traceback
@@ -28,7 +29,9 @@ class Explanation(explanation.Explanation):
 
     def _repr_html_(self) -> str:
         opening = str(self).partition("\n")[0]
-        return card.findings_card(opening, self.findings)
+        quoted = render.quoted(self._quotes, Style()).strip()
+        below = f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(quoted)}</pre>'
+        return card.findings_card(opening, self.findings) + (below if quoted else "")
 
 
 def explain(subject: str | BaseException) -> Explanation:

@@ -29,28 +29,28 @@ def test_a_code():
     assert "Did you mean driver_too_old?" in run("explain", "driver_to_old").stderr
 
 
-@pytest.mark.parametrize(
-    "saved",
-    [
-        json.dumps(SHAREABLE).encode(),
-        json.dumps(REPORT, indent=2, sort_keys=True).replace("\n", "\r\n").encode("utf-16"),
-        f"$ kernodeck --json\n```json\n{json.dumps(SHAREABLE, indent=2)}\n```\nThanks!".encode(),
-    ],
-    ids=["plain", "saved again", "pasted"],
-)
-def test_a_saved_report(saved, tmp_path):
-    (tmp_path / "report").write_bytes(saved)
+def test_a_report_that_an_editor_saved_again(tmp_path):
+    saved = json.dumps(REPORT, indent=2, sort_keys=True).replace("\n", "\r\n")
+    (tmp_path / "report").write_bytes(saved.encode("utf-16"))
     found = explained(tmp_path / "report")
-    assert (found["source"], found["findings"]) == ("report", REPORT["findings"])
+    assert found["source"] == "report"
+    assert [f["fix"] for f in found["findings"]] == [f["fix"] for f in REPORT["findings"]]
+
+
+def test_a_report_that_was_pasted_among_other_text_gives_its_code():
+    paste = f"$ kernodeck --json\n```json\n{json.dumps(SHAREABLE, indent=2)}\n```\nThanks!"
+    found = json.loads(run("explain", "-", "--json", input=paste).stdout)
+    assert (found["source"], found["code"]) == ("log", "driver_too_old")
 
 
 @pytest.mark.parametrize(
     "path", sorted((ROOT / "fixtures/reports").glob("*.json")), ids=lambda p: p.name
 )
 def test_reports_of_every_released_format_open_whole(path):
-    saved, found = json.loads(path.read_text()), explained(path)
+    saved, found, text = json.loads(path.read_text()), explained(path), run("explain", path).stdout
     assert found["code"] == saved["code"]
-    assert [f["fix"] for f in found["findings"]] == [f["fix"] for f in saved["findings"]]
+    assert [f["code"] for f in found["findings"]] == [f["code"] for f in saved["findings"]]
+    assert all(f["fix"] in text and f["summary"] in text for f in saved["findings"])
 
 
 def test_details_are_diagnosed_again():
@@ -133,7 +133,7 @@ def test_any_damage_to_a_report_gives_findings_or_a_refusal(path, junk):
         inner = inner[key]
     inner[path[-1]] = junk
     try:
-        outcome = findings_in(report)[1]
+        outcome = findings_in(report).findings
     except UsageError as error:
         outcome = str(error)
     assert outcome

@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from kernodeck import _checks
 from kernodeck._commands.burn.changes import burn_changes
-from kernodeck._commands.explain import saved
+from kernodeck._commands.explain import saved, untrusted
 from kernodeck._commands.run.trial_folder import TRIAL, TRIAL_VERSION
+from kernodeck._diagnose.catalogue import CAUSES
 from kernodeck._model.frozen import frozen
-from kernodeck._model.plan import UsageError
+from kernodeck._model.plan import STAGES, UsageError
 from kernodeck._support import decoding
 
 # What was set up, by the name of the one thing that changing it amounts to.
@@ -35,6 +37,14 @@ OUTCOMES = (
 )
 MEASURES = ("program.steady_step_s", "program.peak_allocated_mib", "program.peak_process_mib")
 NOISE = 0.1
+# The texts that kernodeck itself writes for the settings and outcomes that are shared.
+_USUAL = re.compile(
+    r"\d[\d.]*((a|b|rc|\.?dev|\.?post)\d+)*(\+(cpu|xpu|cu\d+|rocm[\d.]+|(git)?[0-9a-f]{7,12}))?"
+    r"|Linux|Windows|Darwin|x86_64|AMD64|aarch64|arm64|ARM64|ppc64le"
+    r"|(cpu|cuda|rocm|mps|xpu)(:\d+)?|b?float\d+|passed|did not pass"
+    r"|complete|program|burn|links|forward|backward|optimizer_step|load_weights|to_device|load_data",
+    re.ASCII,
+)
 
 
 @frozen
@@ -43,6 +53,20 @@ class Change:
     before: object
     after: object
     private: bool = False
+
+    @property
+    def is_shareable(self) -> bool:
+        """A file may be a stranger's, and hold any text where a version or a code belongs."""
+        return not self.private and _is_usual(self.before) and _is_usual(self.after)
+
+
+def _is_usual(value: object) -> bool:
+    if isinstance(value, list):  # Only the GPUs' names come as a list.
+        return all(isinstance(name, str) and untrusted.is_gpu_name(name) for name in value)
+    if isinstance(value, str):
+        is_a_name = value in CAUSES or value in STAGES or value in _checks.names()
+        return is_a_name or bool(_USUAL.fullmatch(value))
+    return not isinstance(value, dict)
 
 
 def read(path: str) -> dict[str, Any]:
@@ -98,9 +122,11 @@ def setup_changes(a: dict[str, Any], b: dict[str, Any]) -> Iterator[Change]:
                 if n not in ("torch", "triton", "pip", "SLURM_JOB_ID")
                 and not n.startswith("nvidia-")
             )
-            yield from (
-                Change(n, old.get(n), new.get(n), True) for n in names if old.get(n) != new.get(n)
-            )
+            for name in names:
+                if old.get(name) != new.get(name):
+                    is_a_name = re.fullmatch(r"[\w-]{1,64}", name, re.ASCII)
+                    label = name if is_a_name else kind.removesuffix("s")
+                    yield Change(label, old.get(name), new.get(name), private=True)
 
 
 def _listed(value: object) -> list[object]:

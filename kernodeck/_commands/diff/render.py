@@ -32,7 +32,7 @@ LABELS = {
 
 def as_data(setup: Sequence[Change], outcome: Sequence[Change], details: bool) -> object:
     def entry(change: Change) -> dict[str, object]:
-        if change.private and not details:
+        if not (change.is_shareable or details):
             return {"name": change.name, "before": None, "after": None}
         return {"name": change.name, "before": change.before, "after": change.after}
 

@@ -70,6 +70,6 @@ def _explained(subject: str) -> Explanation:
             f" Did you mean {close[0]}?" if close else " To explain a text, pipe it to `explain -`."
         )
         raise UsageError(f"{subject[:200]!r} is neither a code nor a file.{hint}")
-    trial = os.path.join(subject, "report.json")
-    with open(trial if os.path.isfile(trial) else subject, "rb") as file:
+    in_a_trial = (os.path.join(subject, file) for file in ("trial.json", "report.json"))
+    with open(next(filter(os.path.isfile, in_a_trial), subject), "rb") as file:
         return explain_stream(file, current_shell())

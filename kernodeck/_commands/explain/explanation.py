@@ -1,7 +1,7 @@
 """Findings from a code, a saved report or a log, through the same rules as a check."""
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import BinaryIO, Literal
 
 from kernodeck._commands.explain import excerpts, saved
@@ -18,6 +18,7 @@ class Explanation:
     source: Literal["code", "report", "log"]
     code: str | None  # None when a log shows no fault that kernodeck knows.
     findings: tuple[Finding, ...]
+    _quotes: tuple[str, ...] = field(default=(), repr=False)  # A saved report's own words.
 
 
 def explain_code(name: str) -> Explanation:
@@ -41,4 +42,6 @@ def explain_stream(stream: BinaryIO, shell: Shell) -> Explanation:
         if not findings or findings[0].code != verdict.code or findings[0].confidence == "unknown":
             rest = (f for f in findings if f.code != verdict.code and f.confidence != "unknown")
             findings = (verdict, *rest)
+    if all(finding.confidence == "unknown" for finding in findings):
+        findings = (*saved.verdict_in_json(evidence.log), *findings)
     return Explanation("log", findings[0].code if findings else None, findings)

@@ -1,9 +1,14 @@
 """What `explain` prints."""
 
+from collections.abc import Sequence
+
 from kernodeck._commands.explain.explanation import Explanation
 from kernodeck._diagnose.catalogue import CAUSES, EXIT_MEANINGS
 from kernodeck._formats import text
 from kernodeck._model.report import SCHEMA_VERSION, to_data
+from kernodeck._model.text import printable
+
+QUOTED = "Quoted from the file. This is not kernodeck's advice, and it was not checked:"
 
 
 def as_data(explanation: Explanation) -> dict[str, object]:
@@ -19,7 +24,9 @@ def render(explanation: Explanation, style: text.Style) -> str:
             f"{title}\n\n{style.wrap(code.meaning)}\n\n{style.wrap('Next step: ' + code.remedy)}\n"
         )
     findings = explanation.findings
-    if explanation.source == "report":
+    if explanation.source == "report" and explanation.code is None:
+        opening = "This kernodeck does not know the report's verdict. A newer one may."
+    elif explanation.source == "report":
         opening = f"The report's verdict is [{explanation.code}]."
     elif not findings:
         opening = (
@@ -30,7 +37,17 @@ def render(explanation: Explanation, style: text.Style) -> str:
         opening = "The text does not settle the cause. The candidates, the likeliest first:"
     else:
         opening = "The text shows:"
-    return "\n".join([style.wrap(opening), *text.further(findings, style)]) + "\n"
+    lines = [style.wrap(opening), *text.further(findings, style)]
+    return "\n".join(lines) + "\n" + quoted(explanation._quotes, style)
+
+
+def quoted(quotes: Sequence[str], style: text.Style) -> str:
+    """Each line has a bar before it, so that it cannot pass for kernodeck's own."""
+    if not quotes:
+        return ""
+    wrapped = (style.wrap(printable(quote), 4) for quote in quotes)
+    lines = ("  | " + quote.replace("\n    ", "\n").replace("\n", "\n  | ") for quote in wrapped)
+    return "\n".join(["", style.wrap(QUOTED), *lines]) + "\n"
 
 
 def catalogue() -> str:

@@ -7,8 +7,9 @@ from dataclasses import replace
 import orjson
 
 from kernodeck._collect.shell import current_shell
+from kernodeck._commands.explain import untrusted
 from kernodeck._commands.explain.explanation import Explanation
-from kernodeck._commands.explain.render import as_data
+from kernodeck._commands.explain.render import as_data, quoted
 from kernodeck._commands.run import render
 from kernodeck._commands.run.trial_folder import LOG, TRIAL, TRIAL_VERSION
 from kernodeck._diagnose.job_verdict import judge_job, report_on
@@ -37,9 +38,14 @@ class _Node:
 
 def explain_trials(paths: Sequence[str], as_json: bool, style: text.Style) -> str:
     report = report_on_trials(paths)
+    findings = tuple(map(untrusted.as_advice, report.findings))
     if as_json:
-        return json.render(as_data(Explanation("report", report.code, report.findings)))
-    return render.render(report, style).lstrip()
+        return json.render(as_data(Explanation("report", report.code, findings)))
+    quotes = untrusted.private_summaries(report.findings)
+    if not report.ok:
+        quotes += render.stack(report._stack) or report._trace[-render.SHOWN_TRACE_LINES :]
+    own = replace(report, findings=findings, _trace=(), _stack=())
+    return render.render(own, style).lstrip() + quoted(quotes, style)
 
 
 def report_on_trials(paths: Sequence[str]) -> ProgramReport:
@@ -81,7 +87,7 @@ def _read(path: str) -> _Node:
     match trial:
         case {"trial_version": version, "details": {"job": dict(job)}} if version == TRIAL_VERSION:
             log = read(os.path.dirname(file_path), LOG) or ""
-            return _Node(path, load(Job, job), log)
+            return _Node(path, untrusted.without_free_text(load(Job, job)), log)
         case {"trial_version": _}:
             raise UsageError(f"{path!r} is from another release, and can only be explained alone")
     raise UsageError(f"{path!r} is not a trial. Only trials can be explained together")

@@ -75,10 +75,10 @@ def not_started(case: Case) -> Findings:
         )
     elif problem == "no_wrapper":
         wrapper = private(target.via[0], "given to --via")
-        summary = f"The program {wrapper} could not be started: {detail}."
+        summary = f"The program {wrapper} could not be started{private(f': {detail}', '')}."
         yield INTERPRETER_NOT_FOUND.finding(summary, "Install it, or correct --via.")
     elif problem == "no_resources":
-        summary = f"No process could be started: {detail}."
+        summary = f"No process could be started{private(f': {detail}', '')}."
         yield INTERNAL_ERROR.finding(summary, "Free some resources, then check again.")
     elif problem:
         code, summary = {
