@@ -4,6 +4,7 @@ import errno
 import functools
 import os
 import shlex
+from dataclasses import replace
 from typing import Any, cast
 
 import orjson
@@ -17,6 +18,8 @@ from probe_worker.protocol import BOOTSTRAP, GATE
 # Sent only to a worker whose job names one of their probes, so that the rest fits in a pipe.
 LARGE_PACKAGES = ("watch", "burn")
 IN_FOLDER = 'p=$0; case $p in */*) [ -d "$p" ] && p=$p/bin/python;; esac; exec "$p" "$@"'
+# `read` takes one line and no more, so the rest of stdin is left for Python.
+READ_VARIABLES = 'IFS= read -r kernodeck_line; eval "$kernodeck_line"; exec "$0" "$@"'
 IN_ENVIRONMENT = (
     (r"Scripts\python.exe", "python.exe") if os.name == "nt" else ("bin/python", "bin/python3")
 )
@@ -42,7 +45,7 @@ def start(target: Target, files: tuple[int, ...] = ()) -> Process:
         env = {name: value for name, value in merged.items() if value is not None}
         argv = [locate(target.python, env.get("PATH")), "-c", BOOTSTRAP]
     try:
-        return PLATFORM.spawn(argv, env, target.cwd, files)
+        process = PLATFORM.spawn(argv, env, target.cwd, files)
     except OSError as error:
         if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN):
             raise LaunchError("no_resources", error.strerror) from error
@@ -53,6 +56,10 @@ def start(target: Target, files: tuple[int, ...] = ()) -> Process:
             errno.ENOENT: "no_loader",
         }
         raise LaunchError(problems.get(error.errno or 0, "not_a_program"), argv[0]) from error
+    if target.via and (line := variables_line(target)):
+        send = process.send  # It is called once, with the request: Windows allows no more.
+        process.send = lambda data: send(line + data)  # type: ignore[method-assign]
+    return process
 
 
 def interpreter_in(folder: str) -> str | None:
@@ -114,6 +121,34 @@ def _is_venv(python: str) -> bool:
     return os.path.exists(os.path.join(os.path.dirname(os.path.dirname(python)), "pyvenv.cfg"))
 
 
+def is_shell_name(name: str) -> bool:
+    return name.isascii() and name.isidentifier()
+
+
+def inherited(target: Target) -> dict[str, str]:
+    """Its variables that have our own values, as with `--env NAME`. No command line may show them."""
+    return {
+        name: value
+        for name, value in target.env.items()
+        if value is not None and value == os.environ.get(name) and is_shell_name(name)
+    }
+
+
+def without_inherited(target: Target) -> Target:
+    passed_on = inherited(target)
+    return replace(target, env={n: v for n, v in target.env.items() if n not in passed_on})
+
+
+def variables_line(target: Target) -> bytes:
+    """What the command of `far_side` reads from stdin before the request. It may be nothing."""
+    pairs = [f"{name}={shlex.quote(value)}" for name, value in inherited(target).items()]
+    if not pairs:
+        return b""
+    # It must stay one line. The shell would drop a newline at the end of printf's output.
+    exports = " ".join(pairs).replace("\n", "'\"${kernodeck_break%.}\"'")
+    return os.fsencode(f"kernodeck_break=$(printf '\\n.'); export {exports}\n")
+
+
 def far_side(target: Target, shell: bool = False) -> list[str]:
     """The command for a wrapper to run. It sets the variables: docker and ssh do not pass ours on.
 
@@ -122,9 +157,11 @@ def far_side(target: Target, shell: bool = False) -> list[str]:
     argv = [target.python, "-c", BOOTSTRAP]
     if shell:
         argv = ["/bin/sh", "-c", IN_FOLDER, *argv]
-    if target.env:
-        removed = [word for name, v in target.env.items() if v is None for word in ("-u", name)]
-        assigned = [f"{name}={value}" for name, value in target.env.items() if value is not None]
+    if inherited(target):
+        argv = ["/bin/sh", "-c", READ_VARIABLES, *argv]
+    if env := without_inherited(target).env:
+        removed = [word for name, value in env.items() if value is None for word in ("-u", name)]
+        assigned = [f"{name}={value}" for name, value in env.items() if value is not None]
         argv = ["env", *removed, *assigned, *argv]
     if target.reparsed:
         argv = [_quoted(word) for word in argv]

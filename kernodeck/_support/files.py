@@ -2,9 +2,13 @@
 
 import errno
 import os
+import stat
+import sys
 from contextlib import suppress
 
 from kernodeck._model.plan import UsageError
+
+OWNER_ONLY, AS_THE_UMASK_SAYS = 0o600, 0o666
 
 
 def refuse_unusable(path: str) -> None:
@@ -19,9 +23,9 @@ def refuse_unusable(path: str) -> None:
         raise UsageError(f"--output {path!r} cannot be written: {error.strerror}") from None
 
 
-def write_new(path: str, data: bytes) -> None:
+def write_new(path: str, data: bytes, mode: int = AS_THE_UMASK_SAYS) -> None:
     """It never replaces another file."""
-    draft = _draft(path, data)
+    draft = _draft(path, data, mode)
     try:
         try:
             os.link(draft, path)  # Unlike a rename, this fails if the name is taken.
@@ -36,7 +40,7 @@ def write_new(path: str, data: bytes) -> None:
             os.unlink(draft)
 
 
-def replace_file(path: str, data: bytes, mode: int = 0o666) -> None:
+def replace_file(path: str, data: bytes, mode: int = AS_THE_UMASK_SAYS) -> None:
     """For files that are soon written again, so it does not wait for the disk."""
     draft = _draft(path, data, mode, durable=False)
     try:
@@ -46,7 +50,15 @@ def replace_file(path: str, data: bytes, mode: int = 0o666) -> None:
         raise
 
 
-def _draft(path: str, data: bytes, mode: int = 0o666, durable: bool = True) -> str:
+def keep_stdout_private() -> None:
+    """The shell has made the file behind `> report.json`, and let everybody read it."""
+    with suppress(OSError):  # It is closed, another user's, or on a file system without modes.
+        mode = os.fstat(1).st_mode
+        if sys.platform != "win32" and stat.S_ISREG(mode):
+            os.fchmod(1, mode & stat.S_IRWXU)
+
+
+def _draft(path: str, data: bytes, mode: int = AS_THE_UMASK_SAYS, durable: bool = True) -> str:
     name = os.path.join(os.path.dirname(path), f".kernodeck-{os.urandom(6).hex()}")
     fd = os.open(name, os.O_CREAT | os.O_EXCL | os.O_WRONLY | getattr(os, "O_BINARY", 0), mode)
     try:

@@ -4,10 +4,12 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from kernodeck._collect import check
 from kernodeck._formats import json, text
 from kernodeck._model.plan import Plan, Target
+from kernodeck._supervise.launch import without_inherited
 from kernodeck._support import files
 from kernodeck._terminal import live
 from kernodeck._terminal.output import Output, Terminal
@@ -57,12 +59,12 @@ def deliver_one(
 ) -> None:
     from kernodeck._diagnose.build_report import overruled
 
-    if failure := save(lambda: report.to_dict(details=wanted.details), wanted):
+    if failure := save(lambda: data_of(report, wanted), wanted):
         report = overruled(report, failure)
     if wanted.form == "text":
         terminal.write(as_text(report, terminal.style) + _offer_of_a_fix(report, terminal))
     elif wanted.form == "json":
-        terminal.write(json.render(report.to_dict(details=wanted.details)))
+        terminal.write(json.render(data_of(report, wanted)))
     else:
         from kernodeck._model.batch import Batch, Entry
 
@@ -73,7 +75,9 @@ def deliver_one(
 def _offer_of_a_fix(report: "Report", terminal: Terminal) -> str:
     from kernodeck._diagnose.fixes.applicable import offer
 
-    if not (found := offer(report)):
+    # The command inherits those variables too, so it need not spell out their values.
+    evidence = replace(report._evidence, target=without_inherited(report._evidence.target))
+    if not (found := offer(replace(report, _evidence=evidence))):
         return ""
     sentence, command = found
     return f"\n{terminal.style.wrap(sentence)}\n  {terminal.style.paint(command, 'cyan')}\n"
@@ -88,17 +92,35 @@ def deliver_all(
     from kernodeck._diagnose.build_report import overruled
     from kernodeck._formats.batch import render
 
-    if failure := save(lambda: batch.to_dict(details=wanted.details), wanted):
+    if failure := save(lambda: _data_of_all(batch, wanted), wanted):
         first, *rest = batch.entries
         first = replace(first, report=overruled(first.report, failure), excused=False)
         batch = replace(batch, entries=(first, *rest))
     if wanted.form == "text":
         terminal.write((as_text or render)(batch, terminal.style))
     elif wanted.form == "json":
-        terminal.write(json.render(batch.to_dict(details=wanted.details)))
+        terminal.write(json.render(_data_of_all(batch, wanted)))
     else:
         terminal.write(_shareable(batch, wanted.form, named=True))
     terminal.exit(batch.exit_code)
+
+
+def data_of(report: "Report", wanted: Output, further: Sequence[str] = ()) -> dict[str, Any]:
+    """The report as JSON data. `further` are secrets that its target does not show."""
+    if not wanted.details:
+        return report.to_dict()
+    from kernodeck._terminal.secrets import masked
+
+    return masked(report, further).to_dict(details=True)
+
+
+def _data_of_all(batch: "Batch", wanted: Output) -> dict[str, Any]:
+    if not wanted.details:
+        return batch.to_dict()
+    from kernodeck._terminal.secrets import masked
+
+    entries = tuple(replace(entry, report=masked(entry.report)) for entry in batch.entries)
+    return replace(batch, entries=entries).to_dict(details=True)
 
 
 def save(data: Callable[[], object], wanted: Output) -> "Finding | None":
@@ -107,7 +129,8 @@ def save(data: Callable[[], object], wanted: Output) -> "Finding | None":
 
     try:
         if wanted.path is not None:
-            files.write_new(wanted.path, json.render(data()).encode())
+            mode = files.OWNER_ONLY if wanted.details else files.AS_THE_UMASK_SAYS
+            files.write_new(wanted.path, json.render(data()).encode(), mode)
     except OSError as error:
         summary = f"The report could not be written to the --output file: {error.strerror}."
         return OUTPUT_FAILED.finding(summary)

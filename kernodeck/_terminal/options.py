@@ -1,5 +1,6 @@
 """The options that commands share, and what they turn into."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from kernodeck._collect import validate
 from kernodeck._collect.probe_table import needs_torch
 from kernodeck._collect.targets import default_python, split_wrapper
 from kernodeck._model.plan import DEVICES, Plan, Target, UsageError, default_timeout
+from kernodeck._supervise.launch import is_shell_name
 from kernodeck._support import files
 from kernodeck._terminal.output import Output as Output
 
@@ -55,8 +57,8 @@ OPTIONS = {
     "expect_gpus": click.option("--expect-gpus", type=int, metavar="N",
         help="Fail if there are fewer GPUs than this."),
     "host_check": click.option("--host-check", is_flag=True, help="Also ask nvidia-smi."),
-    "env": click.option("--env", multiple=True, metavar="NAME=VALUE",
-        help="Set a variable for the target only."),
+    "env": click.option("--env", multiple=True, metavar="NAME[=VALUE]",
+        help="Set a variable for the target only. NAME alone passes on its present value."),
     "via": click.option("--via", metavar="CMD",
         help="Start the interpreter through a wrapper, such as 'ssh gpu7'."),
     "jobs": click.option("--jobs", type=click.IntRange(1, 256), metavar="N",
@@ -101,7 +103,10 @@ def output_of(options: dict[str, Any]) -> Output:
         raise UsageError(f"--json cannot go with --format {form}")
     if path is not None:
         files.refuse_unusable(path)
-    return Output("json" if options["as_json"] else form or "text", options["details"], path)
+    wanted = Output("json" if options["as_json"] else form or "text", options["details"], path)
+    if wanted.details and wanted.form == "json":
+        files.keep_stdout_private()
+    return wanted
 
 
 def plan_of(options: dict[str, Any], inventory: bool = False, hardware: bool = False) -> Plan:
@@ -136,9 +141,15 @@ def plan_of(options: dict[str, Any], inventory: bool = False, hardware: bool = F
 
 
 def variables_of(options: dict[str, Any]) -> dict[str, str | None]:
-    if malformed := [pair for pair in options["env"] if "=" not in pair or pair[0] == "="]:
-        raise UsageError(f"--env takes NAME=VALUE: {malformed[0]!r}")
-    return dict(pair.split("=", 1) for pair in options["env"])
+    variables: dict[str, str | None] = {}
+    for given in options["env"]:
+        name, has_value, value = given.partition("=")
+        if not (name if has_value else is_shell_name(name)):
+            raise UsageError(f"--env takes NAME=VALUE or NAME: {given!r}")
+        if not has_value and name not in os.environ:
+            raise UsageError(f"--env {name}: that variable is not set. Export it, or give a value")
+        variables[name] = value if has_value else os.environ[name]
+    return variables
 
 
 def targets_of(options: dict[str, Any], as_module: bool) -> list[Target]:

@@ -4,6 +4,7 @@ import click
 
 from kernodeck._commands.diff import compare, render
 from kernodeck._formats import json
+from kernodeck._support import files
 from kernodeck._terminal import options
 from kernodeck._terminal.output import Terminal
 
@@ -24,6 +25,8 @@ def command(a: str, b: str, as_json: bool, details: bool) -> None:
     setup = list(compare.setup_changes(first, second))
     outcome = list(compare.outcome_changes(first, second))
     terminal = Terminal()
+    if as_json and details:
+        files.keep_stdout_private()
     if as_json:
         terminal.write(json.render(render.as_data(setup, outcome, details)))
     else:

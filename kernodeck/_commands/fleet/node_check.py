@@ -32,7 +32,7 @@ class NodeRequest:
 
     def request(self, max_line: int | None = None) -> bytes:
         job = self.job.replace(max_line=max_line)
-        return launch.request(
+        return launch.variables_line(self.target) + launch.request(
             self.marker, job.as_sent(self.plan.total_s, sent_at=None, sentinel=True)
         )
 

@@ -100,7 +100,7 @@ def command(
     from kernodeck._diagnose.health import health_of
     from kernodeck._formats import json
     from kernodeck._support import files
-    from kernodeck._terminal.checking import save
+    from kernodeck._terminal.checking import data_of, save
 
     health = health_of(result.report, given["strict"])
 
@@ -109,7 +109,7 @@ def command(
 
         return prometheus.render([prometheus.Sample(health, result.finished_at, result.duration_s)])
 
-    failure = save(lambda: result.report.to_dict(details=wanted.details), wanted)
+    failure = save(lambda: data_of(result.report, wanted), wanted)
     try:
         if textfile is not None:
             files.replace_file(textfile, metrics().encode())
@@ -121,7 +121,7 @@ def command(
             health = health_of(build_report.overruled(result.report, failure), given["strict"])
     terminal = Terminal()
     if wanted.form == "json":
-        terminal.write(json.render(health.report.to_dict(details=wanted.details)))
+        terminal.write(json.render(data_of(health.report, wanted)))
     elif wanted.form == "prometheus":
         terminal.write(metrics())
     else:

@@ -10,10 +10,11 @@ from typing import Any
 
 import click
 
-from kernodeck._commands.run import modes, render, secrets, signals
+from kernodeck._commands.run import modes, render, signals
 from kernodeck._commands.run.command_line import resolve
 from kernodeck._commands.run.outputs import Ledger
 from kernodeck._commands.run.runner import Runner
+from kernodeck._commands.run.secrets import masked_command
 from kernodeck._commands.run.trial_folder import Folder
 from kernodeck._diagnose.build_report import overruled
 from kernodeck._diagnose.causes.own import OUTPUT_FAILED
@@ -24,7 +25,7 @@ from kernodeck._model.job import Job, JobEvidence, Quiet
 from kernodeck._model.plan import Target, UsageError
 from kernodeck._model.program import ProgramReport
 from kernodeck._supervise.launch import LaunchError
-from kernodeck._terminal import checking, options
+from kernodeck._terminal import checking, options, secrets
 from kernodeck._terminal.output import Terminal, warn
 from probe_worker.files import read
 
@@ -76,10 +77,10 @@ def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
         wanted = options.output_of(given)
         _refuse_bad_usage(argv, target, given)
         sweep, outputs = _sweep(given["sweep"], argv), _outputs(given)
-        hidden = secrets.secrets_in([*argv, *given["env"]])
+        hidden = [*secrets.in_arguments(argv), *secrets.given_to(target)]
         folder = None if given["trial"] is None else Folder(given["trial"], hidden)
     setup = {
-        "command": secrets.masked_command(argv),
+        "command": masked_command(argv, hidden),
         "script_sha256": _digest(argv),
         "sync": given["sync"],
     }
@@ -123,18 +124,11 @@ def _warn_of_quiet(quiet: Quiet) -> None:
     warn("\n".join([wording.summary, *stack]))
 
 
-def _data(report: ProgramReport, wanted: options.Output, hidden: list[str]) -> dict[str, Any]:
-    whole = report.to_dict(details=wanted.details)
-    if wanted.details:
-        whole["details"] = secrets.masked(whole["details"], hidden)
-    return whole
-
-
 def _kept(
     report: ProgramReport, folder: Folder | None, wanted: options.Output, hidden: list[str]
 ) -> ProgramReport:
     """Write --output and the trial. If that fails, so does the report that is returned."""
-    failure = checking.save(lambda: _data(report, wanted, hidden), wanted)
+    failure = checking.save(lambda: checking.data_of(report, wanted, hidden), wanted)
     try:
         if folder:
             folder.write(report, finished=True)
@@ -149,7 +143,7 @@ def _rendered(
     if wanted.form == "text":
         return render.render(report, terminal.style)
     if wanted.form == "json":
-        return json.render(_data(report, wanted, hidden))
+        return json.render(checking.data_of(report, wanted, hidden))
     from kernodeck._commands.run import formats
 
     return formats.as_junit(report) if wanted.form == "junit" else formats.as_markdown(report)

@@ -4,11 +4,11 @@ import os
 import time
 from collections.abc import Sequence
 
-from kernodeck._commands.run.secrets import masked
 from kernodeck._formats import json
 from kernodeck._model.plan import UsageError
 from kernodeck._model.program import ProgramReport
-from kernodeck._support.files import replace_file
+from kernodeck._support.files import OWNER_ONLY, replace_file
+from kernodeck._terminal.secrets import masked
 
 TRIAL_VERSION = 1
 TRIAL, REPORT, LOG = "trial.json", "report.json", "log.txt"
@@ -27,13 +27,12 @@ class Folder:
         self._id = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(3).hex()}"
 
     def write(self, report: ProgramReport, finished: bool) -> None:
-        whole = report.to_dict(details=True)
-        whole["details"] = masked(whole["details"], self._secrets)
+        report = masked(report, self._secrets)
         about = {"trial_version": TRIAL_VERSION, "id": self._id, "finished": finished}
         contents = {
-            TRIAL: json.render({**whole, **about}),
+            TRIAL: json.render({**report.to_dict(details=True), **about}),
             REPORT: json.render(report.to_dict()),
-            LOG: masked(report._evidence.log, self._secrets),
+            LOG: report._evidence.log,
         }
         for name, text in contents.items():
-            replace_file(os.path.join(self._path, name), text.encode())
+            replace_file(os.path.join(self._path, name), text.encode(), OWNER_ONLY)
