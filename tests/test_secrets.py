@@ -109,3 +109,9 @@ def test_the_offer_of_a_fix_does_not_spell_out_the_value():
     assert "kernodeck fix" in text
     assert "--env OTHER=1" in text
     assert TOKEN not in text
+
+
+def test_the_suggestion_of_locate_passes_it_by_name_too(tmp_path):
+    options = ("--env", "BATCH", "--env", "OTHER=1")
+    _, trial = trial_of(tmp_path, "", options=options, env={"BATCH": "64"})
+    assert " --env BATCH --env OTHER=1 -- job.py" in trial["details"]["job"]["locate_command"]

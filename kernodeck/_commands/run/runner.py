@@ -17,7 +17,7 @@ from kernodeck._diagnose.fixes.shell import quote
 from kernodeck._model.frozen import frozen
 from kernodeck._model.job import Job, JobEvidence, Process, Quiet
 from kernodeck._model.plan import Target, UsageError
-from kernodeck._supervise.launch import LaunchError
+from kernodeck._supervise.launch import LaunchError, inherited
 from kernodeck._supervise.process import PLATFORM, start_command
 from probe_worker.files import read
 
@@ -47,7 +47,7 @@ class Runner:
     def command_with_locate(self, argv: Sequence[str]) -> str:
         options = ["--python", self.target.python] if self.python_was_named else []
         for name, value in self.target.env.items():
-            options += ["--env", f"{name}={value}"]
+            options += ["--env", name if name in inherited(self.target) else f"{name}={value}"]
         words = ["kernodeck", "run", "--locate", *options, "--", *argv]
         return " ".join(quote(word, current_shell()) for word in words)
 
