@@ -3,13 +3,14 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from typing import Any, Literal
 
 import orjson
 
 from kernodeck import _collect
-from kernodeck._collect.targets import default_python, split_wrapper
+from kernodeck._collect.targets import default_target, split_wrapper
 from kernodeck._model.plan import Plan, Target, default_timeout
 from kernodeck._model.report import Report
 
@@ -37,10 +38,11 @@ def check(
     """
     wrapper = split_wrapper(via) if isinstance(via, str) else tuple(map(os.fspath, via or ()))
     if python is None:
-        path, origin = default_python(bool(wrapper), as_module=bool(sys.executable))
+        chosen = default_target(bool(wrapper), as_module=bool(sys.executable))
     else:
-        path, origin = os.fspath(python), Target.origin
-    target = Target(path, wrapper, dict(env or {}), None if cwd is None else os.fspath(cwd), origin)
+        chosen = Target(os.fspath(python))
+    folder = None if cwd is None else os.fspath(cwd)
+    target = replace(chosen, via=wrapper, env=dict(env or {}), cwd=folder)
     seconds = default_timeout(bool(checks or imports)) if timeout is None else timeout
     plan = Plan(
         device,

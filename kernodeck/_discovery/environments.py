@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from kernodeck._discovery import jupyter, places, trust
+from kernodeck._discovery import downloads, jupyter, places, trust
+from kernodeck._discovery.places import prefix_of as prefix_of
 from kernodeck._model.facts import Torch
 from kernodeck._model.loading import load
 from kernodeck._model.plan import KERNEL_ORIGIN, Target
@@ -17,7 +18,7 @@ from probe_worker import files
 from probe_worker.stages.package import read_build
 
 PROBLEMS = {
-    "untrusted": "another user controls it",
+    "untrusted": "it may not be your own",
     "bad_kernel": "its kernel.json is not usable",
     "wrapped_kernel": "it starts through a wrapper",
     "serverless_kernel": "it uses the Jupyter server's Python, which was not found",
@@ -60,31 +61,39 @@ class Discovery:
     def everything(
         self, folders: Sequence[str], named: Sequence[str], only: bool
     ) -> Iterator[object]:
-        """`named` interpreters, and `folders` that are environments, are trusted as given."""
+        """`named` interpreters are trusted. So is the owner of each of `folders` itself."""
         named = [
             os.path.expanduser(n) if os.path.exists(os.path.expanduser(n)) else shutil.which(n) or n
             for n in named
         ]
-        given = [*named, *filter(places.is_environment, folders)]
-        yield from (self.add(path, "named by you", trusted=True) for path in given)
+        yield from (self.add(path, "named by you", any_owner=True) for path in named)
+        for folder in filter(places.is_environment, folders):
+            yield self.add(folder, "named by you", any_owner=True, in_project=True)
         if not only:
             yield from (self.add(*place) for place in places.active())
         projects = places.in_projects(folders or ["."], depth=4 if folders else 2)
-        yield from (self.add(*place) for place in projects)
+        yield from (self.add(*place, in_project=True) for place in projects)
         if not only:
             yield from (self.add(*place) for place in places.of_tools())
         if (shells := places.shell_python()) and (key := identity(shells)) in self._found:
             self._found[key].is_shells = True
         yield from self._kernels(only)
 
-    def add(self, path: str, origin: str, trusted: bool = False) -> Found:
+    def add(
+        self, path: str, origin: str, any_owner: bool = False, in_project: bool = False
+    ) -> Found:
         python = _interpreter(path)
-        key = identity(python)
+        key, prefix = identity(python), prefix_of(python)
+        # With "." on PATH, as on Windows, the current folder's python is found first.
+        in_project = in_project or (origin in ("PATH", "kernel") and not os.path.isabs(path))
+        is_new_in_project = in_project and key not in self._found
+        foreign = downloads.why_not_ours(python, prefix) if is_new_in_project else None
+        if foreign:  # Its python may be a link to one that deserves a row of its own.
+            key = os.path.realpath(prefix)
         if key not in self._found:
-            prefix = prefix_of(python)
             sites = places.site_folders(prefix)
             decisive = [python, os.path.join(prefix, "pyvenv.cfg"), *sites]
-            why = None if trusted else trust.why_untrusted(decisive)
+            why = (None if any_owner else trust.why_untrusted(decisive)) or foreign
             builds = (read_build(os.path.join(site, "torch")) for site in sites)
             self._found[key] = Found(
                 Target(python, origin=origin, refusal=("untrusted", why) if why else ()),
@@ -97,22 +106,24 @@ class Discovery:
 
     def _kernels(self, only: bool) -> Iterator[object]:
         homes = [
-            (os.path.join(prefix_of(python), "share", "jupyter"), python)
-            for python in (found.target.python for found in self._found.values())
+            (os.path.join(prefix_of(one.python), "share", "jupyter"), one.python, one.refusal)
+            for one in (found.target for found in self._found.values())
         ]
         server = jupyter.server_on_path()
-        common = [] if only else [(folder, server) for folder in places.kernel_folders()]
+        common = [] if only else [(folder, server, ()) for folder in places.kernel_folders()]
         seen = set()
-        for folder, python in [*homes, *common]:
+        for folder, python, refusal in [*homes, *common]:
             folder = places.absolute(folder)
             if os.path.realpath(folder) not in seen:
                 seen.add(os.path.realpath(folder))
-                yield from map(self._add_kernel, jupyter.kernels_in(folder, python))
+                for kernel in jupyter.kernels_in(folder, python):
+                    self._add_kernel(kernel, refusal)
+                    yield kernel
 
-    def _add_kernel(self, kernel: jupyter.Kernel) -> None:
+    def _add_kernel(self, kernel: jupyter.Kernel, refusal_of_its_home: tuple[str, ...]) -> None:
         # A kernel's file chooses the program and its variables, so it must be trustworthy too.
         why = trust.why_untrusted([kernel.spec])
-        refusal = ("untrusted", why) if why else kernel.refusal
+        refusal = ("untrusted", why) if why else refusal_of_its_home or kernel.refusal
         if refusal or kernel.python is None:
             own = Found(Target(kernel.spec, origin="kernel", refusal=refusal), "")
         else:
@@ -157,12 +168,9 @@ def _behind_shim(path: str) -> str | None:
     while not chosen and folder != os.path.dirname(folder):
         chosen, folder = files.read(folder, ".python-version"), os.path.dirname(folder)
     name = re.split(r"[:\s]", chosen or files.read(root, "version") or "system")[0]
-    return interpreter_in(os.path.join(root, "versions", name))
-
-
-def prefix_of(python: str) -> str:
-    folder = os.path.dirname(python)
-    return os.path.dirname(folder) if os.path.basename(folder) in ("bin", "Scripts") else folder
+    # A project's .python-version may name one of pyenv's versions, and no folder of its own.
+    is_a_version = not os.path.isabs(name) and os.pardir not in re.split(r"[\\/]", name)
+    return interpreter_in(os.path.join(root, "versions", name)) if is_a_version else None
 
 
 def identity(path: str) -> str:

@@ -87,7 +87,7 @@ def _is_variable(name: str, value: object) -> bool:
 def server_on_path() -> str | None:
     """The interpreter of the `jupyter` that the shell would start."""
     jupyter = shutil.which("jupyter")
-    if jupyter is None:
+    if jupyter is None or not os.path.isabs(jupyter):  # That one is the current folder's.
         return None
     script = (files.read(jupyter) or "")[:2000]
     named = re.match(r"#!(/[^\n]*/python[\d.]*)\s", script)

@@ -42,6 +42,11 @@ def shell_python() -> str | None:
     return shutil.which("python") or shutil.which("python3")
 
 
+def prefix_of(python: str) -> str:
+    folder = os.path.dirname(python)
+    return os.path.dirname(folder) if os.path.basename(folder) in ("bin", "Scripts") else folder
+
+
 def is_environment(folder: str) -> bool:
     return files.exists(folder, "pyvenv.cfg") or files.exists(folder, "conda-meta")
 

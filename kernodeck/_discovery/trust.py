@@ -13,7 +13,7 @@ def why_untrusted(paths: Iterable[str]) -> str | None:
     """None if only we and root control these paths, the links in them and the folders above."""
     if sys.platform == "win32":
         return None  # Its access lists are not read.
-    for part in dict.fromkeys(part for path in paths for part in _parts(path)):
+    for part in dict.fromkeys(part for path in paths for part in parts(path)):
         try:
             status = os.lstat(part)
         except OSError:
@@ -30,7 +30,7 @@ def why_untrusted(paths: Iterable[str]) -> str | None:
     return None
 
 
-def _parts(path: str) -> Iterator[str]:
+def parts(path: str) -> Iterator[str]:
     """Every folder and link that the kernel passes on its way to the file."""
     waiting = [os.path.abspath(path)]
     for _ in range(MAX_LINKS):

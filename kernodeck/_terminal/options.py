@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import click
@@ -10,7 +11,7 @@ import click
 from kernodeck import _checks
 from kernodeck._collect import validate
 from kernodeck._collect.probe_table import needs_torch
-from kernodeck._collect.targets import default_python, split_wrapper
+from kernodeck._collect.targets import default_target, split_wrapper
 from kernodeck._model.plan import DEVICES, Plan, Target, UsageError, default_timeout
 from kernodeck._supervise.launch import is_shell_name
 from kernodeck._support import files
@@ -157,8 +158,7 @@ def targets_of(options: dict[str, Any], as_module: bool) -> list[Target]:
     variables = variables_of(options)
     if options["python"]:
         return [Target(python, wrapper, variables) for python in options["python"]]
-    python, origin = default_python(bool(wrapper), as_module)
-    return [Target(python, wrapper, variables, origin=origin)]
+    return [replace(default_target(bool(wrapper), as_module), via=wrapper, env=variables)]
 
 
 def one_target_of(options: dict[str, Any], as_module: bool) -> Target:

@@ -7,7 +7,7 @@ plainly one of these is left to click, which also words every mistake.
 import os
 from collections.abc import Sequence
 
-from kernodeck._collect.targets import default_python
+from kernodeck._collect.targets import default_target
 from kernodeck._model.plan import DEVICES, Plan, Target
 from kernodeck._terminal import checking
 from kernodeck._terminal.output import Output, Terminal, interruptible
@@ -29,8 +29,7 @@ def parse(arguments: Sequence[str], as_module: bool) -> tuple[Target, Plan, Outp
     if "--python" in given:
         target = Target(given["--python"])
     else:
-        python, origin = default_python(wrapped=False, as_module=as_module)
-        target = Target(python, origin=origin)
+        target = default_target(wrapped=False, as_module=as_module)
     wanted = Output("json" if "--json" in given else "text", details=False, path=None)
     return target, Plan(device, quick="--quick" in given), wanted
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from kernodeck._collect.targets import outside_the_project
 from kernodeck._commands.run import modes, render, signals
 from kernodeck._commands.run.command_line import resolve
 from kernodeck._commands.run.outputs import Ledger
@@ -24,7 +25,7 @@ from kernodeck._formats import json
 from kernodeck._model.job import Job, JobEvidence, Quiet
 from kernodeck._model.plan import Target, UsageError
 from kernodeck._model.program import ProgramReport
-from kernodeck._supervise.launch import LaunchError
+from kernodeck._supervise.launch import LaunchError, locate
 from kernodeck._terminal import checking, options, secrets
 from kernodeck._terminal.output import Terminal, warn
 from probe_worker.files import read
@@ -73,7 +74,7 @@ def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
       kernodeck run --sweep batch=8,16,32 -- train.py --batch {batch}
     """
     with options.usage_errors():
-        target = options.one_target_of({**given, "via": None}, as_module)
+        target = _allowed(options.one_target_of({**given, "via": None}, as_module), argv)
         wanted = options.output_of(given)
         _refuse_bad_usage(argv, target, given)
         sweep, outputs = _sweep(given["sweep"], argv), _outputs(given)
@@ -115,6 +116,23 @@ def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
     terminal = Terminal(wanted.form)
     terminal.write(_rendered(report, wanted, terminal, hidden))
     terminal.exit(_exit_status(report) if given["keep_exit_status"] else report.exit_code)
+
+
+def _allowed(target: Target, argv: tuple[str, ...]) -> Target:
+    """An environment that kernodeck must not run is an obstacle only to a command that needs it."""
+    if not target.refusal:
+        return target
+    other = replace(outside_the_project(), env=target.env)
+    with suppress(LaunchError):
+        line = resolve(argv, target, python_was_named=False)
+        is_as_typed = os.path.normpath(line.argv[0]) == os.path.normpath(argv[0])
+        is_its_own = os.path.dirname(line.argv[0]) == os.path.dirname(locate(target.python, None))
+        if not line.starts_target and (is_as_typed or not is_its_own):
+            return other
+    raise UsageError(
+        f"{target.python!r} was not run, as {target.refusal[1]}. "
+        "It may have come with a download. If you trust it, name it with --python"
+    )
 
 
 def _warn_of_quiet(quiet: Quiet) -> None:

@@ -53,7 +53,7 @@ def refused(case: Case) -> Findings:
     """A target that was not to be run, or not to be had."""
     problem, detail, code = case.run.launch_problem, case.run.launch_detail, NOT_CHECKED
     if problem == "untrusted":
-        yield code.finding(f"It was not run, as {private(detail, 'another user controls it')}.")
+        yield code.finding(f"It was not run, as {private(detail, 'it may not be your own')}.")
     elif problem == "wrapped_kernel":
         step = "Check it with --via and the wrapper in its kernel.json."
         yield code.finding("This kernel starts Python through a wrapper, which was not run.", step)
