@@ -125,7 +125,9 @@ class ErrorJudge:
             if one.observed.raised
             for finding in self.in_exception(one, one.observed.raised)
         }
-        if known := [_doubted(f) for f in self._known_in_output() if f.code not in got_over]:
+        # Once the hooks' reports have stopped, even an ordinary exception shows only in the output.
+        found = self.in_output if self._evidence.job.lost_sight else self._known_in_output()
+        if known := [_doubted(f) for f in found if f.code not in got_over]:
             return [reworded(known[0], after=summary), *known[1:]]
         step = "Read the last lines that it printed, above. No Python exception was seen."
         return [PROGRAM_FAILED.finding(summary, step)]

@@ -86,7 +86,7 @@ def _failure(
         at = min(raised.at, in_flight.at) if in_flight and is_same else raised.at
         return ProcessFailure(process, at, raised, consequence_of(process, raised))
     has_bad_status = bool(program.signal or program.exit_status)
-    vanished = process.ended_at is not None and identity.exiting_at is None
+    vanished = process.ended_at is not None and identity.exiting_at is None and not job.lost_sight
     if in_flight and (has_bad_status or job.failed or job.stalled_after_s):
         consequence = consequence_of(process, in_flight)
         return ProcessFailure(process, in_flight.at, in_flight, consequence, is_sure=False)

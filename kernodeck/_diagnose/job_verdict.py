@@ -11,6 +11,7 @@ from kernodeck._diagnose.case import Case
 from kernodeck._diagnose.catalogue import CAUSES
 from kernodeck._diagnose.cause import Tier
 from kernodeck._diagnose.causes.own import INTERRUPTED, OUTPUT_FAILED, PROGRAM_OK
+from kernodeck._diagnose.causes.program.coverage import NOT_WATCHED
 from kernodeck._diagnose.causes.program.crash import PROGRAM_CRASH
 from kernodeck._diagnose.causes.program.stalls import PROGRAM_STALLED, last_frames, whereabouts
 from kernodeck._diagnose.causes.program.unknown_error import PROGRAM_FAILED
@@ -21,7 +22,7 @@ from kernodeck._diagnose.job_failures import Failures, ProcessFailure, failures_
 from kernodeck._diagnose.job_rules import name_of, reworded
 from kernodeck._diagnose.rank_stacks import ranks_named
 from kernodeck._model.frozen import frozen
-from kernodeck._model.job import JobEvidence, Process, Raised
+from kernodeck._model.job import Job, JobEvidence, Process, Raised
 from kernodeck._model.program import ProgramReport, RankRow, RankState
 from kernodeck._model.report import Execution, Finding, Report
 from kernodeck._model.run import Frame
@@ -60,7 +61,7 @@ def judge_job(evidence: JobEvidence) -> Verdict:
     failed = failures.first or next(iter(failures.victims), None)
     ranks = sorted(job.main_launch, key=lambda process: process.rank or 0)
     evidence = evidence.as_seen_by(failed.process if failed else next(iter(ranks), Process()))
-    ending = _ending(evidence, failures, errors)
+    ending = [*_with_our_part(_ending(evidence, failures, errors), job), *_lost_output(job)]
     silent = _explained(evidence, "wrong_result") + _in_forks(evidence, errors)
     # A mask that came too late is behind whatever followed. A bad loss may be only a symptom.
     early = [] if job.interrupted_by else [f for f in silent if f._tier == Tier.PREREQUISITE]
@@ -95,13 +96,13 @@ def _ending(evidence: JobEvidence, failures: Failures, errors: ErrorJudge) -> li
     if job.interrupted_by:
         summary = f"kernodeck was sent {job.interrupted_by}. {whereabouts(evidence)}".strip()
         step = "If it seemed to hang, look at that place. --stall ends such a wait by itself."
+        has_a_place = bool(evidence.subject.frames or evidence.subject.observed.raised)
+        if job.exit_status == 0:
+            summary = f"kernodeck was sent {job.interrupted_by}. The job then exited with status 0."
+            has_a_place = False
         is_real = first and first.raised and first.raised.error.type != "KeyboardInterrupt"
         earlier = errors.findings(first) if first and is_real else []
-        return [INTERRUPTED.finding(summary, step if evidence.subject.frames else None), *earlier]
-    if job.write_error:
-        cause = DISK_FULL if job.write_error in (errno.ENOSPC, errno.EDQUOT) else OUTPUT_FAILED
-        summary = f"Some of the program's output was lost: {os.strerror(job.write_error)}."
-        return [cause.finding(summary, "Make room where its output goes, or send that elsewhere.")]
+        return [INTERRUPTED.finding(summary, step if has_a_place else None), *earlier]
     if first:
         return [
             *_with_the_others(errors.findings(first), first, failures),
@@ -115,6 +116,21 @@ def _ending(evidence: JobEvidence, failures: Failures, errors: ErrorJudge) -> li
     if job.signal:
         return _explained(evidence, "crash")
     return errors.of_a_status(None, job.exit_status) if job.exit_status else []
+
+
+def _with_our_part(found: list[Finding], job: Job) -> list[Finding]:
+    if not found or not job.ended_with:
+        return found
+    said = f"kernodeck ended the job with {job.ended_with}."
+    return [reworded(found[0], after=said), *found[1:]]
+
+
+def _lost_output(job: Job) -> Iterator[Finding]:
+    """The program was not told of this, so the verdict must not be that all is well."""
+    if job.write_error:
+        cause = DISK_FULL if job.write_error in (errno.ENOSPC, errno.EDQUOT) else OUTPUT_FAILED
+        summary = f"Some of the program's output was lost: {os.strerror(job.write_error)}."
+        yield cause.finding(summary, "Make room where its output goes, or send that elsewhere.")
 
 
 def _with_the_others(
@@ -218,7 +234,7 @@ def report_on(verdict: Verdict, further: Sequence[Finding] = ()) -> ProgramRepor
     verdict = replace(verdict, findings=_ordered([*verdict.findings, *further]))
     evidence, error, check = verdict.evidence, verdict.error, verdict.check
     job, process = evidence.job, evidence.subject
-    cause = CAUSES[error.code] if error else PROGRAM_OK
+    cause = CAUSES[error.code] if error else NOT_WATCHED if job.lost_sight else PROGRAM_OK
     exit_code = cause.exit_code_of_failure if error else 0
     first = verdict.failures.first
     raised = first.raised if first else process.observed.raised

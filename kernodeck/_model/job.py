@@ -17,6 +17,7 @@ from kernodeck._model.run import Error, Frame, LibraryName, Word
 PhaseName = Annotated[str, re.compile(r"[^\\/\x00-\x1f\x7f-\x9f]{1,70}")]
 OFFLOADED_MIB = 64
 Role = Literal["rank", "program", "launcher", "helper"]
+LostSight = Literal["folder_emptied", "folder_full", "own_fault"]
 
 
 @frozen
@@ -240,8 +241,11 @@ class Job:
     signal: Word | None = None
     interrupted_by: Word | None = None  # The signal that kernodeck was sent.
     stalled_after_s: float | None = None
+    ended_with: Literal["SIGTERM", "SIGKILL"] | None = None  # The last that kernodeck itself sent.
+    lost_sight: LostSight | None = None  # Why the hooks' reports stopped, or have gaps.
+    stall_was_not_judged: bool = False  # It seemed to stall while a part of it was out of sight.
     quiet: Quiet | None = None
-    left_running: bool = False  # Whether processes outlived a command that succeeded.
+    left_running: bool = False  # Whether processes outlived the command.
     unkillable: int = 0  # Processes that survived SIGKILL.
     oom_kills: int = 0  # Processes that Linux killed on this machine meanwhile, for lack of RAM.
     write_error: int | None = None  # The errno with which its output was lost.

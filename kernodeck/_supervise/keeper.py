@@ -1,24 +1,30 @@
 """Starts the user's command on Linux and macOS, so that it runs as it would without us.
 
 The command stays in our process group and session. So it has our terminal, and Ctrl-C, Ctrl-Z and
-a resize reach it directly. Two small helpers make up for not having a group to kill or signal:
+a resize reach it directly. Its parent is the keeper, a fork of kernodeck that does the little on
+which the job's life depends:
 
-- The keeper is a fork of kernodeck, and the command's parent. It adopts the command's orphans, and
-  kills them all if kernodeck is killed.
-- The witness is an idle shell in our process group. If a signal ends it, that signal went to the
-  whole group, and passing it on would deliver it to the command twice.
+- It passes kernodeck's signals on. That includes SIGKILL, which it infers when kernodeck has gone
+  without a word.
+- Once kernodeck has gone, for whatever reason, it relays the output of the processes that are left.
+- It adopts the command's orphans, so that they can be found.
 """
 
 import ctypes
+import faulthandler
 import os
 import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+import threading
+import time
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 
+from kernodeck._supervise.copying import CHUNK, copy, write_all
+from kernodeck._supervise.passing_on import Forwarder, Witness
+from kernodeck._supervise.process import Start
 from kernodeck._supervise.tree import Tree
 
 assert sys.platform != "win32"
@@ -26,107 +32,142 @@ assert sys.platform != "win32"
 PR_SET_CHILD_SUBREAPER = 36
 POLL_S = 0.02
 START_S = 120
-WITNESS_S = 0.25
+LAST_PROCESSES_S = 3
+LET_GO = None  # kernodeck's last message. Any other is a source whose reader has left.
 
 
 class Command:
-    def __init__(
-        self, argv: Sequence[str], env: Mapping[str, str], outputs: Sequence[int], folder: str
-    ) -> None:
-        """`folder` is removed if kernodeck is killed. Call this before starting any thread."""
+    def __init__(self, start: Start) -> None:
+        """Call this before starting any thread."""
+        self._witness = Witness(start.caught.numbers)
         self._keeper, theirs = Pipe()
+        last_words, self._crash_report = os.pipe()
         self.root_pid = os.fork()
         if self.root_pid == 0:
             try:
-                self._keeper.close()
-                _keep(theirs, argv, env, outputs, folder)
+                _Keeper(theirs, start, last_words).live(self._witness)
             finally:
                 os._exit(0)
         theirs.close()
+        os.close(last_words)
+        faulthandler.enable(self._crash_report)  # By this the keeper tells a crash from a kill.
+        self._status: int | None = None
         started = self._keeper.recv() if self._keeper.poll(START_S) else TimeoutError()
         if isinstance(started, OSError):
-            self._keeper.close()
+            self.close()
             raise started
         self.pid: int = started
-        self._status: int | None = None
-        self._witness = _start_witness()
+        self._itself = Tree(self.pid)
+        self._itself.add(self.pid)
 
     def status(self, wait_s: float) -> int | None:
-        """The exit status, or minus the signal that ended it. None while it runs."""
         if self._status is None and self._keeper.poll(wait_s):
             try:
                 self._status = self._keeper.recv()
-            except EOFError:
-                self._status = -signal.SIGKILL  # Someone has killed the keeper.
+            except (EOFError, OSError):
+                if not any(process.pid == self.pid for process in self._itself.alive()):
+                    raise ChildProcessError("the command's parent was killed") from None
+                time.sleep(wait_s)  # Its output still passes through us.
         return self._status
 
-    def has_received(self, number: int) -> bool:
-        """Whether a signal that we have just received has reached the command as well."""
-        with suppress(subprocess.TimeoutExpired):
-            self._witness.wait(WITNESS_S)
-        if self._witness.returncode is None:
-            return False
-        with self._witness:  # This closes its pipe.
-            self._witness = _start_witness()
-        with suppress(ProcessLookupError):
-            return os.getpgid(self.pid) == os.getpgrp()
-        return True
-
-    def close(self, kill: bool) -> None:
+    def reader_left(self, source: int) -> None:
         with suppress(OSError):
-            self._keeper.send(kill)
-            if self._keeper.poll(START_S):  # Its last act is to close its end.
-                os.waitpid(self.root_pid, os.WNOHANG)
+            self._keeper.send(source)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._keeper.send(LET_GO)
         self._keeper.close()
-        with self._witness:
-            self._witness.kill()
+        faulthandler.disable()
+        os.close(self._crash_report)
+        self._witness.close()
 
 
-def _start_witness() -> "subprocess.Popen[bytes]":
-    return subprocess.Popen(
-        ["/bin/sh", "-c", "ulimit -c 0; exec cat"],  # Without the limit, SIGQUIT leaves a core.
-        env={"PATH": os.defpath},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
+class _Keeper:
+    """It has kernodeck's signal handlers, so only SIGKILL ends it early."""
+
+    def __init__(self, parent: Connection, start: Start, last_words: int) -> None:
+        self._parent, self._start, self._last_words = parent, start, last_words
+        self._routes = {source: os.dup(to) for source, to in start.routes.items()}
+        self._running_pid: int | None = None
+
+    def live(self, witness: Witness) -> None:
+        start, group = self._start, os.getpgrp()
+        signal.set_wakeup_fd(-1)
+        for number in start.caught.ignored:
+            signal.signal(number, signal.SIG_IGN)
+        if sys.platform == "linux":
+            ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        out, err = start.outputs
+        try:
+            # Descriptors that kernodeck inherited are passed on: MPI and make rely on theirs.
+            child = subprocess.Popen(
+                start.argv, stdout=out, stderr=err, env=start.env, close_fds=False
+            )
+        except OSError as error:
+            self._parent.send(error)
+            return
+        self._running_pid = child.pid
+        os.setsid()
+        own = (2, self._parent.fileno(), self._last_words, start.caught.source, *witness.fds)
+        _close_all_but(*own, *self._routes, *self._routes.values())
+        was_let_go = self._serve(Forwarder(start.caught.source, witness, child.pid, group))
+        if not was_let_go:
+            self._stand_in()
+        _close_all_but(*self._routes, *self._routes.values())
+        self._relay()
+        if not was_let_go:
+            self._remove_the_folder()
+
+    def _serve(self, forwarder: Forwarder) -> bool:
+        """Returns whether kernodeck has let go of the command, and not just vanished."""
+        with suppress(EOFError, OSError):
+            self._parent.send(self._running_pid)
+            while True:
+                self._reap()
+                if self._running_pid:
+                    forwarder.work()
+                if self._parent.poll(POLL_S):
+                    if (source := self._parent.recv()) is LET_GO:
+                        return True
+                    os.close(source)
+                    os.close(self._routes.pop(source))
+        return False
+
+    def _reap(self) -> None:
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self._running_pid:
+                    self._running_pid = None
+                    self._parent.send(os.waitstatus_to_exitcode(ended[1]))
+
+    def _stand_in(self) -> None:
+        """A kill was meant for the command. A crash is kernodeck's own affair."""
+        if report := os.read(self._last_words, CHUNK):
+            write_all(b"kernodeck: kernodeck crashed. The job goes on unwatched.\n" + report, 2)
+        elif self._running_pid:
+            with suppress(OSError):
+                os.kill(self._running_pid, signal.SIGKILL)
+
+    def _relay(self) -> None:
+        threads = [threading.Thread(target=copy, args=route) for route in self._routes.items()]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+
+    def _remove_the_folder(self) -> None:
+        """While a process has the name on its PYTHONPATH, another user must not take it."""
+        tree, deadline = Tree(os.getpid()), time.monotonic() + LAST_PROCESSES_S
+        while tree.alive() and time.monotonic() < deadline:
+            time.sleep(POLL_S)
+        shutil.rmtree(self._start.folder, ignore_errors=True)
+        if tree.alive():
+            os.mkdir(self._start.folder, 0o700)
 
 
-def _keep(
-    parent: Connection,
-    argv: Sequence[str],
-    env: Mapping[str, str],
-    outputs: Sequence[int],
-    folder: str,
-) -> None:
-    """The keeper's life. It has kernodeck's signal handlers, so only SIGKILL ends it early."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    try:
-        # Descriptors that kernodeck inherited are passed on: MPI and make rely on theirs.
-        child = subprocess.Popen(
-            argv, stdout=outputs[0], stderr=outputs[1], env=env, close_fds=False
-        )
-    except OSError as error:
-        parent.send(error)
-        return
-    os.setsid()
-    # Holding an end of a pipe would hide from each side that the other has closed it.
-    os.closerange(0, parent.fileno())
-    os.closerange(parent.fileno() + 1, max(*outputs, parent.fileno()) + 1)
-    try:
-        parent.send(child.pid)
-        while not parent.poll(POLL_S):
-            _reap(parent, child.pid)
-        if parent.recv():
-            Tree(os.getpid()).kill()
-    except (EOFError, OSError):  # kernodeck was killed.
-        Tree(os.getpid()).kill()
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _reap(parent: Connection, command_pid: int) -> None:
-    with suppress(ChildProcessError):
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            if ended[0] == command_pid:
-                parent.send(os.waitstatus_to_exitcode(ended[1]))
+def _close_all_but(*kept: int) -> None:
+    """Holding an end of a pipe would hide from each side that the other has closed it."""
+    for fd in {int(name) for name in os.listdir("/dev/fd")} - set(kept):
+        with suppress(OSError):  # The listing had one of its own.
+            os.close(fd)

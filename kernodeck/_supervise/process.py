@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 
 class Process(Protocol):
@@ -33,8 +33,27 @@ class Process(Protocol):
     def close(self) -> None: ...
 
 
+class Caught(NamedTuple):
+    """The signals that this process catches for the command."""
+
+    numbers: tuple[int, ...]
+    ignored: tuple[int, ...]  # The command starts with these ignored, as this process did.
+    source: int  # A pipe that holds the number of each one that has come.
+
+
+class Start(NamedTuple):
+    """What the user's command is started with."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    outputs: tuple[int, int]  # Its stdout and stderr.
+    routes: Mapping[int, int]  # Where this process reads those, and where each is to go.
+    caught: Caught
+    folder: str  # It is removed if this process is killed.
+
+
 class Command(Protocol):
-    """The user's own command. It has our stdin and terminal, and dies if this process is killed."""
+    """The user's own command. It has our stdin and terminal, and gets our signals, even a kill."""
 
     pid: int
     root_pid: int  # All that it starts stays below this process.
@@ -42,24 +61,21 @@ class Command(Protocol):
     def status(self, wait_s: float) -> int | None:
         """The exit status, or on POSIX minus the signal that ended it. None while it runs."""
 
-    def has_received(self, number: int) -> bool:
-        """Whether a signal that we have just received has reached the command as well."""
+    def reader_left(self, source: int) -> None:
+        """Let writes to this route fail from now on."""
 
-    def close(self, kill: bool) -> None:
-        """Let go of it. `kill` says what becomes of the processes that are left."""
+    def close(self) -> None:
+        """Let go of it. The processes that are left go on."""
 
 
-def start_command(
-    argv: Sequence[str], env: Mapping[str, str], outputs: Sequence[int], folder: str
-) -> Command:
-    """`outputs` are its stdout and stderr. `folder` is removed if this process is killed."""
+def start_command(start: Start) -> Command:
     if sys.platform == "win32":
         from kernodeck._supervise import windows
 
-        return windows.Command(argv, env, outputs)
+        return windows.Command(start)
     from kernodeck._supervise import keeper
 
-    return keeper.Command(argv, env, outputs, folder)
+    return keeper.Command(start)
 
 
 class Platform(Protocol):

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import psutil
@@ -34,10 +35,11 @@ class Tree:
                 if group is None or os.getpgid(process.pid) == group:  # type: ignore[attr-defined,unused-ignore]
                     process.send_signal(number)
 
-    def kill(self) -> int:
-        """Kill them all, and any that they start meanwhile. Returns how many would not die."""
-        deadline = time.monotonic() + KILL_WAIT_S
-        while (left := self.alive()) and time.monotonic() < deadline:
-            kill(left)
-            time.sleep(0.01)
-        return len(left)
+
+def kill_all(alive: Callable[[], list[psutil.Process]]) -> int:
+    """Kill these, and any that they start meanwhile. Returns how many would not die."""
+    deadline = time.monotonic() + KILL_WAIT_S
+    while (left := alive()) and time.monotonic() < deadline:
+        kill(left)
+        time.sleep(0.01)
+    return len(left)

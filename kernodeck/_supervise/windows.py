@@ -10,6 +10,10 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from ctypes import wintypes
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kernodeck._supervise.process import Start
 
 assert sys.platform == "win32"
 
@@ -19,6 +23,7 @@ KILLS_ORPHANS = True
 CHUNK = 1 << 16
 CREATE_SUSPENDED = 0x4
 KILL_ON_JOB_CLOSE = 0x2000
+SILENT_BREAKAWAY_OK = 0x1000  # Its children are not in the job object.
 EXTENDED_LIMITS = 9
 NTSTATUS = {
     0xC0000005: "STATUS_ACCESS_VIOLATION",
@@ -52,15 +57,15 @@ class _Limits(ctypes.Structure):
     )
 
 
-def _resume_in_a_job(child: "subprocess.Popen[bytes]") -> wintypes.HANDLE:
-    """Put a suspended child into a job object that kills its whole tree when we end.
+def _resume_in_a_job(child: "subprocess.Popen[bytes]", flags: int = 0) -> wintypes.HANDLE:
+    """Put a suspended child into a job object that kills it, and what joins it, when we end.
 
     If we are killed just before this, the child stays suspended: `subprocess` cannot start a
     process inside a job object.
     """
     handle = wintypes.HANDLE(int(child._handle))  # type: ignore[attr-defined]
     job = wintypes.HANDLE(_kernel32.CreateJobObjectW(None, None))
-    _set_flags(job, KILL_ON_JOB_CLOSE)
+    _set_flags(job, KILL_ON_JOB_CLOSE | flags)
     _kernel32.AssignProcessToJobObject(job, handle)
     ctypes.WinDLL("ntdll").NtResumeProcess(handle)
     return job
@@ -75,24 +80,24 @@ def _set_flags(job: wintypes.HANDLE, flags: int) -> None:
 class Command:
     """The user's command. It shares our console, and so gets Ctrl-C as it would without us."""
 
-    def __init__(self, argv: Sequence[str], env: Mapping[str, str], outputs: Sequence[int]) -> None:
+    def __init__(self, start: "Start") -> None:
+        out, err = start.outputs
         self._child = subprocess.Popen(
-            argv, stdout=outputs[0], stderr=outputs[1], env=env, creationflags=CREATE_SUSPENDED
+            start.argv, stdout=out, stderr=err, env=start.env, creationflags=CREATE_SUSPENDED
         )
         self.pid = self.root_pid = self._child.pid
-        self._job = _resume_in_a_job(self._child)
+        self._job = _resume_in_a_job(self._child, SILENT_BREAKAWAY_OK)
 
     def status(self, wait_s: float) -> int | None:
         with suppress(subprocess.TimeoutExpired):
             self._child.wait(wait_s)
         return self._child.returncode
 
-    def has_received(self, number: int) -> bool:
-        return number == signal.SIGINT
+    def reader_left(self, source: int) -> None:
+        """No other process holds it open."""
 
-    def close(self, kill: bool) -> None:
-        if not kill:
-            _set_flags(self._job, 0)
+    def close(self) -> None:
+        _set_flags(self._job, 0)
         _kernel32.CloseHandle(self._job)
 
 

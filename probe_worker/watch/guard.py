@@ -39,8 +39,8 @@ def if_possible(read: Callable[..., T], *arguments: Any) -> T | None:
 
 def _is_from_a_signal_handler(error: BaseException) -> bool:
     """Python runs a handler wherever it happens to be. What the handler raises is the program's."""
-    # On Windows the list also holds CTRL_C_EVENT, which is 0 and no signal.
-    handlers = [signal.getsignal(number) for number in signal.Signals if number]
+    # signal.Signals lacks the real-time signals.
+    handlers = [signal.getsignal(number) for number in range(1, signal.NSIG)]
     unwrapped = (getattr(handler, "func", handler) for handler in handlers)  # functools.partial
     codes = [getattr(handler, "__code__", None) for handler in unwrapped]
     return any(entry.tb_frame.f_code in codes for entry in entries_of(error.__traceback__))

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import sys
 import time
 
 from probe_worker.boot.channel import copy_high, plain
+from probe_worker.watch.guard import if_possible
 from probe_worker.watch.progress_file import ProgressFile
 
 PROCESSES = "processes"
 SNAPSHOT_REQUEST = "snapshot-request"  # The parent rewrites this file to ask every rank for one.
+# A process that cannot write its files removes this one, which works even on a full disk.
+ALL_WRITTEN = "all-written"
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 APPEND = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
 
 
@@ -27,8 +32,12 @@ class Outbox:
 
     def open(self) -> None:
         self._stem = os.path.join(self._folder, PROCESSES, f"{os.getpid()}-{time.time_ns()}")
-        self.progress = ProgressFile(self._stem + ".progress")
-        self._point_fd_at(self._stem + ".log")
+        try:
+            self.progress = ProgressFile(self._stem + ".progress")
+            self._point_fd_at(self._stem + ".log")
+        except OSError as error:
+            self._report_loss(error)
+            raise
         self._pid = os.getpid()
 
     def leave_to_parent(self) -> None:
@@ -60,11 +69,21 @@ class Outbox:
 
     def _append(self, path: str, message: object) -> None:
         # The file is opened each time, because a program may close every descriptor that it has.
-        fd = os.open(path, APPEND)
+        data = f"\n{self._marker}{json.dumps(plain(message))}\n".encode("ascii")
         try:
-            os.write(fd, f"\n{self._marker}{json.dumps(plain(message))}\n".encode("ascii"))
-        finally:
-            os.close(fd)
+            fd = os.open(path, APPEND)
+            try:
+                while data:
+                    data = data[os.write(fd, data) :]
+            finally:
+                os.close(fd)
+        except OSError as error:
+            self._report_loss(error)
+            raise
+
+    def _report_loss(self, error: OSError) -> None:
+        if error.errno in NO_ROOM:
+            if_possible(os.unlink, os.path.join(self._folder, ALL_WRITTEN))
 
     def snapshot_request(self) -> bytes:
         with open(os.path.join(self._folder, SNAPSHOT_REQUEST), "rb") as file:

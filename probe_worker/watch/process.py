@@ -8,6 +8,7 @@ import functools
 import json
 import os
 import signal
+import stat
 import sys
 import time
 
@@ -15,7 +16,7 @@ from probe_worker.boot.crash_reporting import report_native_crashes
 from probe_worker.watch import hooks
 from probe_worker.watch.guard import hide_our_frames, hide_this_frame, if_possible, safely
 from probe_worker.watch.imports import ImportWatcher, replace_function
-from probe_worker.watch.outbox import Outbox, is_same_file, node_name
+from probe_worker.watch.outbox import NO_ROOM, Outbox, is_same_file, node_name
 from probe_worker.watch.ranks import Rank
 from probe_worker.watch.recorder import Recorder
 
@@ -38,6 +39,8 @@ def watch_this_process(folder: str, settings_json: str) -> None:
     imports = ImportWatcher(recorder.importing)
     safely(hooks.install, imports, recorder, rank, settings["locate"])
     safely(_dump_stacks_to, outbox)
+    if settings["stall"]:
+        safely(_dump_stack_on_request, outbox)
     safely(_watch_the_end, recorder, rank)
     imports.after("multiprocessing.process", functools.partial(_watch_targets, recorder, rank))
     if sys.platform != "win32":
@@ -45,8 +48,7 @@ def watch_this_process(folder: str, settings_json: str) -> None:
         imports.after("subprocess", functools.partial(_watch_subprocesses, outbox))
         imports.after("multiprocessing.popen_fork", functools.partial(_watch_workers, outbox))
     if if_possible(is_same_file, 1, settings["stdout_pipe"]):
-        # Output counts as progress, so it must not wait in a buffer.
-        if_possible(lambda: sys.stdout.reconfigure(line_buffering=True))  # type: ignore[union-attr]
+        if_possible(_flush_each_line, sys.stdout)
     if settings["stoppable"]:  # Without a handler of its own, the program unwinds as for Ctrl-C.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
 
@@ -56,15 +58,55 @@ def _forked(recorder: Recorder, rank: Rank) -> None:
     rank.forked()
 
 
+def _flush_each_line(stream: Any) -> None:
+    """Output counts as progress, so it must not wait in a buffer.
+
+    On a full disk, only a flush that the program has asked for may fail.
+    """
+    flush_text, flush_bytes = stream.flush, stream.buffer.flush
+
+    def after_a_line() -> None:
+        try:
+            flush_bytes()
+        except OSError as error:
+            if error.errno not in NO_ROOM:  # The line stays in the buffer, as it would have.
+                hide_this_frame(error)
+                raise
+
+    def flush() -> None:
+        flush_text()
+        flush_bytes()
+
+    stream.reconfigure(line_buffering=True)
+    if stat.S_ISREG(os.fstat(1).st_mode):
+        stream.flush, stream.buffer.flush = flush, after_a_line
+
+
 def _dump_stacks_to(outbox: Outbox) -> None:
-    """On a crash, and when the parent asks. Both work while the GIL is held."""
+    """On a crash, and on a SIGTERM that ends it. Both work while the GIL is held."""
     if not faulthandler.is_enabled():
         if sys.platform == "linux":
             if_possible(report_native_crashes, outbox)
         faulthandler.enable(outbox.fd, all_threads=False)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        faulthandler.register(signal.SIGTERM, outbox.fd, all_threads=False, chain=True)
+
+
+def _dump_stack_on_request(outbox: Outbox) -> None:
+    """The parent asks with SIGURG, unless the program takes that signal for itself."""
     if sys.platform != "win32":
+        native: Any = sys.modules["_signal"]
+        set_handler, request = native.signal, signal.SIGURG
+
+        @functools.wraps(set_handler)
+        def wrapper(number: int, handler: object) -> Any:
+            if number == request:
+                safely(functools.partial(outbox.facts, "process", handles_sigurg=True))
+            return set_handler(number, handler)
+
         # SIGURG is ignored by default, so it cannot harm a process that has left our hooks.
-        faulthandler.register(signal.SIGURG, outbox.fd, all_threads=False)
+        faulthandler.register(request, outbox.fd, all_threads=False)
+        native.signal = wrapper
 
 
 def _watch_the_end(recorder: Recorder, rank: Rank) -> None:

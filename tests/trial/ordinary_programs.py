@@ -11,6 +11,7 @@ class Ordinary(NamedTuple):
     command: tuple[str, ...] = ("{python}", "a.py")
     files: tuple[tuple[str, str], ...] = ()
     env: tuple[tuple[str, str], ...] = ()
+    around: str = 'exec "$@"'  # A shell script that starts the command, or kernodeck, as "$@".
 
 
 LOOK = """
@@ -26,8 +27,59 @@ if __name__ == "__main__":
     with multiprocessing.get_context("{}").Pool(2) as pool:
         print(pool.map(abs, [-1, -2]))
 """
+HANDLES = """
+import signal, sys, time
+got = []
+signal.signal(signal.SIG{0}, lambda *_: got.append(1))
+for count in (1, 2):
+    open(f"waits{{count}}", "w").close()
+    while len(got) < count: time.sleep(0.01)
+time.sleep(0.5); open("saved", "w").write(str(len(got)))
+"""
+UNTIL = "wait_for() { n=0; until [ -e $1 ] || [ $((n += 1)) = 400 ]; do sleep 0.05; done; }; "
+SIGNALS_TWICE = '"$@" & for n in 1 2; do wait_for waits$n; kill -{0} $!; done; wait $!'
+UPLOADS = "(until [ -e go ]; do sleep 0.05; done; echo uploading; echo > uploaded)"
+THEN_GO = "; s=$?; echo > go; wait_for uploaded; exit $s"
 
 PLAIN = {
+    **{
+        f"SIG{name} twice": Ordinary(
+            HANDLES.format(name), around=UNTIL + SIGNALS_TWICE.format(name)
+        )
+        for name in ("TERM", "INT", "XCPU", "ALRM", "URG")
+    },
+    "SIGTERM for a shell script alone": Ordinary(
+        command=("sh", "-c", f"{UPLOADS} & echo > waits; wait"),
+        around=UNTIL + '"$@" > /dev/null & wait_for waits; kill $!; wait $! 2>&-' + THEN_GO,
+    ),
+    "what a failed script leaves running": Ordinary(
+        command=("sh", "-c", f"setsid sh -c '{UPLOADS}' & exit 3"),
+        around=UNTIL + '"$@" > /dev/null' + THEN_GO,
+    ),
+    "a closed stdout": Ordinary("print(1, flush=True); open('done', 'w')", around='"$@" >&-'),
+    "nothing but closed streams": Ordinary(
+        "import sys; print(1); open('done', 'w').write(str(sys.stdin))", around='"$@" >&- 2>&- <&-'
+    ),
+    "an output that is always full": Ordinary(
+        command=(
+            "sh",
+            "-c",
+            "for n in 1 2 3; do echo $n 2>&-; sleep 0.2; done; echo > done; exit 1",
+        ),
+        around='"$@" > /dev/full 2> /dev/null',
+    ),
+    "a reader that leaves": Ordinary(
+        command=("yes",), around='("$@"; echo $? > status) | head -n 1'
+    ),
+    "fsync of an output that is a file": Ordinary(
+        "import os; print(1, flush=True); os.fsync(1)",
+        around='"$@" > log; s=$?; head -n 1 log; rm log; exit $s',
+    ),
+    "a cleaned temporary folder": Ordinary(
+        "import os, subprocess, sys\nos.system('rm -r tmp/* 2>&-')\n"
+        "subprocess.run([sys.executable, '-c', 'print(1)'])\nif os.fork(): print(os.wait()[1])",
+        around='mkdir tmp; TMPDIR=$PWD/tmp "$@"',
+    ),
     "its view of itself": Ordinary(LOOK, ("{python}", "a.py", "a b", "é\udcff", ""), NEIGHBOURS),
     "a module": Ordinary(LOOK, ("{python}", "-m", "a"), NEIGHBOURS),
     "the modules that are loaded": Ordinary(

@@ -1,63 +1,127 @@
-"""Signals, the terminal, and what becomes of a job's processes."""
+"""Signals and the terminal."""
 
 import fcntl
-import json
 import os
 import pty
+import random
 import select
 import signal
 import struct
 import subprocess
 import sys
 import termios
+import time
 
+import psutil
 import pytest
 
-from tests.support import KERNODECK, alive, eventually, linux, valid, watch
+from tests.support import eventually, linux
+from tests.trial.live_run import RUN, ended, started
 
-RUN = [KERNODECK, "run", "--python", sys.executable]
-COUNTS = """
+NAMES = "USR1 USR2 HUP QUIT XCPU ALRM VTALRM PROF ABRT WINCH URG CONT TSTP INT TERM"
+HANDLED = [getattr(signal, f"SIG{name}") for name in NAMES.split()]
+HANDLED += [signal.SIGRTMIN + 2] if sys.platform == "linux" else []
+COUNTS = f"""
 import os, signal, sys
-for name in "SIGUSR1 SIGUSR2 SIGHUP SIGINT".split():
-    signal.signal(getattr(signal, name), lambda number, _: os.write(1, b"%d\\n" % number))
+for number in {list(map(int, HANDLED))}:
+    signal.signal(number, lambda number, _: os.write(1, b"%d\\n" % number))
 print("ready")
 sys.stdin.read()
 """
-IN_A_NEW_SESSION = """
-import os, subprocess, time
-subprocess.run(["sh", "-c", "setsid sleep 1000 & echo $!"])
-time.sleep(1000)
+# It rewrites its checkpoint in place, so an end at the wrong moment loses the earlier one too.
+SAVES = f"""
+import os, select, signal, time
+asked = []
+for number in {list(map(int, HANDLED))}:
+    signal.signal(number, lambda number, _: asked.append(number))
+print("ready")
+while True:
+    is_last = select.select([0], [], [], 0)[0]
+    with open("last.pt", "wb", buffering=0) as file:
+        for _ in range(20): file.write(bytes(1000)); time.sleep(0.01)
+    print(*asked, file=open("asked", "w"))
+    if is_last: break
 """
 
 
-def started(source, folder, *options, command=("a.py",)):
-    """kernodeck, in a group of its own. With --json, the program's output is on stderr."""
-
-    def as_from_a_shell():
-        os.setpgrp()
-        for number in (signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, signal.SIG_DFL)
-
-    (folder / "a.py").write_text(source)
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    argv = [*RUN, "--json", *options, "--", *command]
-    return subprocess.Popen(argv, cwd=folder, text=True, preexec_fn=as_from_a_shell, **pipes)
+def to_each_process(pid, number):
+    """As systemd and Slurm do."""
+    for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
+        process.send_signal(number)
 
 
-def ended(parent):
-    stdout, rest = parent.communicate(timeout=120)
-    return valid(json.loads(stdout), "run"), rest
+SENDERS = {"to kernodeck": os.kill, "to its group": os.killpg, "to each process": to_each_process}
 
 
-@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to kernodeck", "to its group"])
-def test_each_signal_arrives_once(send, tmp_path):
+@pytest.mark.parametrize("sender", SENDERS)
+def test_each_signal_arrives_once(sender, tmp_path):
     parent = started(COUNTS, tmp_path)
     assert parent.stderr.readline() == "ready\n"
-    for number in (signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, signal.SIGINT):
-        send(parent.pid, number)
+    for number in (*HANDLED, signal.SIGTERM, signal.SIGTERM):
+        SENDERS[sender](parent.pid, number)
         assert parent.stderr.readline() == f"{number}\n"
+    time.sleep(0.5)  # The time in which a copy of the last one would come.
     report, rest = ended(parent)
     assert (report["code"], report["program"]["exit_status"], rest) == ("interrupted", 0, "")
+    assert "hang" not in report["findings"][0]["fix"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_signals_lose_no_checkpoint(seed, tmp_path):
+    chance, sent = random.Random(seed), set()
+    parent = started(SAVES, tmp_path)
+    assert parent.stderr.readline() == "ready\n"
+    # The kernel itself drops a pending SIGTSTP at a SIGCONT, and the other way round.
+    numbers = [n for n in HANDLED if n != signal.SIGCONT] + [signal.SIGTERM, signal.SIGINT] * 4
+    for _ in range(30):
+        sent.add(number := chance.choice(numbers))
+        chance.choice(list(SENDERS.values()))(parent.pid, number)
+        time.sleep(chance.choice([0, 0.01, 0.2]) * chance.random())
+    asked = tmp_path / "asked"
+    assert eventually(lambda: asked.exists() and set(map(int, asked.read_text().split())) == sent)
+    assert ended(parent)[0]["program"]["exit_status"] == 0
+    assert (tmp_path / "last.pt").stat().st_size == 20_000
+
+
+@pytest.mark.rig
+def test_no_timer_follows_a_signal(tmp_path):
+    """The program waits, as at a debugger's prompt, for longer than any of kernodeck's limits."""
+    parent = started(COUNTS, tmp_path, "--stall=3")
+    parent.stderr.readline()
+    parent.send_signal(signal.SIGINT)
+    with pytest.raises(subprocess.TimeoutExpired):
+        parent.wait(36)
+    assert ended(parent)[0]["program"]["exit_status"] == 0
+
+
+def test_a_signal_that_was_ignored_still_reaches_a_handler(tmp_path):
+    source = "import signal; print(signal.getsignal(signal.SIGHUP).name)" + COUNTS
+    parent = started(source, tmp_path, prefix=["nohup"])
+    assert [parent.stderr.readline() for _ in range(2)] == ["SIG_IGN\n", "ready\n"]
+    parent.send_signal(signal.SIGHUP)
+    assert select.select([parent.stderr], [], [], 20)[0]
+    assert ended(parent)[1] == f"{signal.SIGHUP}\n"
+
+
+@linux
+@pytest.mark.parametrize("sender", ["to kernodeck", "to its group"])
+def test_a_job_is_suspended_and_resumed(sender, tmp_path):
+    parent = started("import os, sys; print(os.getpid()); sys.stdin.read()", tmp_path)
+    both = [psutil.Process(int(parent.stderr.readline())), psutil.Process(parent.pid)]
+    SENDERS[sender](parent.pid, signal.SIGTSTP)
+    assert eventually(lambda: all(one.status() == psutil.STATUS_STOPPED for one in both))
+    SENDERS[sender](parent.pid, signal.SIGCONT)
+    assert ended(parent)[0]["code"] == "program_ok"
+
+
+def test_sigterm_says_where_the_program_was_waiting(tmp_path):
+    parent = started(
+        "import time\ndef fetch(): print(); time.sleep(1000)\nfetch()", tmp_path, "--details"
+    )
+    parent.stderr.readline()
+    parent.terminate()
+    parent.wait(60)
+    assert ended(parent)[0]["details"]["stack"][0]["function"] == "fetch"
 
 
 def test_ctrl_c_says_where_the_program_was_waiting(tmp_path):
@@ -69,49 +133,6 @@ def test_ctrl_c_says_where_the_program_was_waiting(tmp_path):
     assert (report["code"], report["exit_code"]) == ("interrupted", 130)
     assert report["details"]["stack"][0]["function"] == "fetch"
     assert "a.py line 3, in fetch" in report["details"]["findings"][0]["summary"]
-
-
-def test_the_child_of_a_shell_script_gets_its_time_to_save(tmp_path):
-    source = (
-        "import signal, time\ndef save(*_): time.sleep(1.5); open('saved', 'w'); raise SystemExit\n"
-        "signal.signal(signal.SIGTERM, save); print('ready'); time.sleep(1000)"
-    )
-    parent = started(source, tmp_path, command=("sh", "-c", "python a.py; true"))
-    parent.stderr.readline()
-    parent.terminate()
-    assert (ended(parent)[0]["code"], (tmp_path / "saved").exists()) == ("interrupted", True)
-
-
-@linux
-@pytest.mark.parametrize("how", ["stall", "kill", "kill the group"])
-def test_nothing_outlives_a_job_that_kernodeck_ends(how, tmp_path, monkeypatch):
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    parent = started(IN_A_NEW_SESSION, tmp_path, *(["--stall", "2"] if how == "stall" else []))
-    stray = int(parent.stderr.readline())
-    if how != "stall":
-        (os.kill if how == "kill" else os.killpg)(parent.pid, signal.SIGKILL)
-    parent.communicate(timeout=120)
-    assert eventually(lambda: not alive(stray) and os.listdir(tmp_path) == ["a.py"])
-
-
-def test_a_background_process_outlives_a_job_that_succeeds(tmp_path):
-    os.mkfifo(tmp_path / "go")
-    script = "(read word < go; echo $word) &"
-    with open(tmp_path / "log", "w") as log:
-        subprocess.run([*RUN, "--", "sh", "-c", script], cwd=tmp_path, stdout=log, timeout=120)
-    fifo = os.open(tmp_path / "go", os.O_WRONLY | os.O_NONBLOCK)  # It fails if nobody reads.
-    os.write(fifo, b"still-here\n")
-    os.close(fifo)
-    assert eventually(lambda: "still-here" in (tmp_path / "log").read_text())
-
-
-@linux
-def test_output_that_a_full_disk_loses_is_a_failure(tmp_path):
-    (tmp_path / "a.py").write_text("print('result')")
-    with open("/dev/full", "w") as full:
-        streams = {"capture_output": False, "stdout": subprocess.PIPE, "stderr": full}
-        report = watch(tmp_path / "a.py", python=sys.executable, **streams)
-    assert (report["status"], report["code"]) == ("failed", "disk_full")
 
 
 AT_A_TERMINAL = """

@@ -22,7 +22,14 @@ def outcome(program, folder, python, prefix=()):
         (folder / name).chmod(0o755)
     with open(folder / "stdin") as stdin:
         result = subprocess.run(
-            [*prefix, *(word.replace("{python}", python) for word in program.command)],
+            [
+                "sh",
+                "-c",
+                program.around,
+                "sh",
+                *prefix,
+                *(word.replace("{python}", python) for word in program.command),
+            ],
             cwd=folder,
             env={
                 **os.environ,
@@ -35,7 +42,7 @@ def outcome(program, folder, python, prefix=()):
         )
     status = 128 - result.returncode if result.returncode < 0 else result.returncode
     files = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-    stdout = result.stdout.rpartition(REPORT)[0] if prefix else result.stdout
+    stdout = result.stdout.partition(REPORT)[0]
     return status, stdout, result.stderr, files
 
 

@@ -5,7 +5,7 @@ import sys
 
 from kernodeck._commands.run.watch_folder import WatchFolder
 
-SETTINGS = {"sync": False, "locate": False, "stoppable": False, "stdout_pipe": None}
+SETTINGS = {"sync": False, "locate": False, "stall": False, "stoppable": False, "stdout_pipe": None}
 
 
 def test_a_process_that_unwinds_as_the_job_is_killed_has_not_finished():

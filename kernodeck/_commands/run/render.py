@@ -85,7 +85,7 @@ def _outputs(outputs: Mapping[str, int | None] | None) -> Iterator[str]:
     values = f" of {outputs['dimension']} values" if outputs["dimension"] else ", ids only"
     values = "" if outputs["bad"] else values
     stopped_at = outputs["resumed_at"]
-    resumed = f"; stopped after {stopped_at}, and run again" if stopped_at else ""
+    resumed = f"; kernodeck stopped it after {stopped_at}, and ran it again" if stopped_at else ""
     yield f"  Outputs: {outputs['rows']} rows{values}{resumed}"
     if outputs["expected"] is None:
         yield "  Without --inputs, a row that was never written can go unnoticed."
@@ -142,7 +142,7 @@ def _sweep(report: ProgramReport, style: text.Style) -> list[str]:
         [r._value, r.code, _mib(r.peak_allocated_mib), _mib(r.peak_process_mib), _seconds(r.step_s)]
         for r in report.sweep
     ]
-    good = [row._value for row in report.sweep if row.code == "program_ok"]
+    good = [row._value for row in report.sweep if row.code in ("program_ok", "not_watched")]
     if len(good) > 1:
         said = f"  It works from {good[0]} to {good[-1]}."
     else:

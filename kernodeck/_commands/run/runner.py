@@ -1,7 +1,6 @@
 """One run of the user's command, from its start to the evidence about it."""
 
 import re
-import signal
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,18 +8,21 @@ from dataclasses import replace
 from kernodeck._collect.shell import current_shell
 from kernodeck._commands.run import signals as receiving
 from kernodeck._commands.run.command_line import resolve
+from kernodeck._commands.run.ending import Ending
 from kernodeck._commands.run.relay import Relay
 from kernodeck._commands.run.roles import with_roles
 from kernodeck._commands.run.watch_folder import WatchFolder
-from kernodeck._commands.run.watchdog import STARTUP_S, Watchdog
+from kernodeck._commands.run.watchdog import STARTUP_S, TICK_S, Watchdog
 from kernodeck._diagnose.fixes.shell import quote
 from kernodeck._model.frozen import frozen
 from kernodeck._model.job import Job, JobEvidence, Process, Quiet
 from kernodeck._model.plan import Target, UsageError
 from kernodeck._supervise.launch import LaunchError, inherited
-from kernodeck._supervise.process import PLATFORM, start_command
+from kernodeck._supervise.process import PLATFORM, Start, start_command
+from kernodeck._terminal.output import warn
 from probe_worker.files import read
 
+LULL_S = 5  # A stalled job is ended only when it has written nothing for so long.
 SNAPSHOT_EVERY_S = 0.5
 SNAPSHOT_SHARE = 0.1  # With many ranks, at most this share of our time goes into snapshots.
 
@@ -66,7 +68,9 @@ class Attempt:
         self.line = resolve(argv, how.target, how.python_was_named)
         self._locate_command = how.command_with_locate(argv)
         self.was_stopped = False  # By `stop_when`.
-        self._has_stalled = self._left_running = False
+        self._has_stalled = self._has_failed = self._was_spared = False
+        self._left_running = 0
+        self._stops = self._steps_at_signal = 0
         self._quiet: Quiet | None = None
         self._snapshot_due = 0.0
         self._earlier_oom_kills = _oom_kills()
@@ -79,6 +83,7 @@ class Attempt:
         settings = {
             "sync": how.sync,
             "locate": how.locate,
+            "stall": how.stall_s is not None,
             "stoppable": self._stop_when is not None,
             "stdout_pipe": relay.stdout_pipe,
         }
@@ -86,25 +91,26 @@ class Attempt:
         env = folder.hooked(self.line.env)
         if how.locate:  # A kernel's error is then raised by the operator that launched it.
             env["CUDA_LAUNCH_BLOCKING"] = "1"
+        start = Start(
+            self.line.argv, env, relay.ends, relay.routes, how.signals.caught, folder.path
+        )
+        how.signals.has_command = True
         try:
             try:
-                self._command = start_command(self.line.argv, env, relay.ends, folder.path)
+                self._command = start_command(start)
             except OSError as error:
                 raise self._not_started(error) from None
-            finally:
-                relay.start()
             try:
-                self._left_running = self._watch()
+                self._see_it_through()
             finally:
-                self._command.close(kill=not self._left_running)
-            relay.drain(how.signals.cancel)
-            if self._left_running:
-                relay.hand_over()
+                relay.close()
+                self._command.close()
             folder.poll(self._command.pid, everything=True)
             self.evidence, status = self._seen(), self._watchdog.status
             self.status = 128 - status if status and status < 0 else status
         finally:
-            folder.remove(keep_name=self._left_running)
+            how.signals.has_command = False
+            folder.remove(keep_name=bool(self._left_running))
 
     def _not_started(self, error: OSError) -> Exception:
         if self.line.starts_target:
@@ -114,32 +120,71 @@ class Attempt:
             reason = "the interpreter that its first line names does not exist"
         return UsageError(f"{self.line.argv[0]!r} cannot be started: {reason}")
 
-    def _watch(self) -> bool:
-        """Returns whether some of its processes are left running."""
-        self._watchdog = watchdog = Watchdog(
-            self._command, self._folder, self._relay, self._how.signals
-        )
-        while watchdog.status is None and not watchdog.unkillable:
-            watchdog.tick()
-            if watchdog.status is None and not watchdog.asked_to_stop:
-                self._mind_stalls()
-                if self._stop_when and self._stop_when():
-                    self.was_stopped = True
-                    watchdog.ask_to_stop()
-            self._keep_a_snapshot()
-        return watchdog.see_to_the_rest()
+    def _see_it_through(self) -> None:
+        """A fault of ours must not end kernodeck early: a scheduler would then end the job."""
+        command, signals = self._command, self._how.signals
+        self._watchdog = watchdog = Watchdog(command, self._folder, self._relay, signals)
+        self._ending = Ending(watchdog)
+        self._relay.start(command.reader_left)
+        try:
+            self._watch()
+        except Exception as error:
+            self._has_failed = True
+            warn(f"kernodeck itself failed: {error!r}. The job goes on unwatched.")
+            while watchdog.status is None:
+                watchdog.status = command.status(TICK_S)
+        self._left_running = max(len(watchdog.tree.alive()) - self._ending.unkillable, 0)
+        self._relay.drain(signals.cancel)
 
-    def _mind_stalls(self) -> None:
-        watchdog, stall_s, running = self._watchdog, self._how.stall_s, self._folder.running
+    def _watch(self) -> None:
+        watchdog = self._watchdog
+        while watchdog.status is None:
+            if self._is_stalled():
+                self._has_stalled = True
+                self._ending.note_where_it_is()
+            elif self._stop_when and not watchdog.is_saving and self._stop_when():
+                self.was_stopped = not self._how.signals.cancel.is_set()
+            if self._has_stalled or self.was_stopped:
+                self._ending.carry_out()
+                return
+            watchdog.tick()
+            self._keep_a_snapshot()
+        watchdog.wait_for_the_rest()
+
+    def _is_stalled(self) -> bool:
+        watchdog, stall_s = self._watchdog, self._how.stall_s
         python_is_starting = self.line.starts_target and not self._folder.ever_watched
         if not stall_s or (python_is_starting and watchdog.since_progress_s < STARTUP_S):
-            return
-        steps = max((files.steps for files in running), default=0)
-        if watchdog.since_progress_s > stall_s:
-            self._has_stalled = True
-            watchdog.kill()
-        elif steps and watchdog.since_step_s > 1.5 * stall_s and self._quiet is None:
-            # It prints, so it may be at other work. That is worth a warning, and not its end.
+            return False
+        steps = max((files.steps for files in self._folder.running), default=0)
+        if self._is_answering_a_signal(steps):
+            return False
+        self._mind_the_quiet(stall_s, steps)
+        lull_s = min(stall_s, LULL_S)
+        if watchdog.since_progress_s < lull_s / 4 or not watchdog.look_for_writes(lull_s):
+            return False
+        was_in_sight = watchdog.was_in_sight_for(stall_s)
+        if watchdog.since_progress_s <= stall_s or watchdog.has_written_within(lull_s):
+            return False
+        if not was_in_sight:
+            self._was_spared = True
+            return False
+        self._was_spared = False
+        watchdog.gather_stacks()
+        watchdog.tick()  # That took a moment, in which it may have woken up.
+        return watchdog.status is None and watchdog.since_progress_s > stall_s
+
+    def _is_answering_a_signal(self, steps: int) -> bool:
+        """It may save, or wait in a debugger. That is over when it has taken two further steps."""
+        if self._how.signals.stops != self._stops:
+            self._stops, self._steps_at_signal = self._how.signals.stops, steps
+        return bool(self._stops) and steps < self._steps_at_signal + 2
+
+    def _mind_the_quiet(self, stall_s: float, steps: int) -> None:
+        watchdog = self._watchdog
+        is_quiet = steps and watchdog.since_step_s > 1.5 * stall_s and not self._folder.lost_sight
+        if is_quiet and self._quiet is None and not self._was_spared:
+            # It prints or writes, so it may be at other work. That is worth a warning, and not its end.
             watchdog.gather_stacks()
             processes = (one for one in self._processes() if one.program.steps)
             stacks = tuple(Process(rank=one.rank, frames=one.frames) for one in processes)
@@ -163,11 +208,12 @@ class Attempt:
 
     def _seen(self) -> JobEvidence:
         watchdog, how = self._watchdog, self._how
-        status = None if watchdog.has_killed_the_command else watchdog.status
+        status = None if self._has_stalled else watchdog.status
         died_of = PLATFORM.signal_name(status or 0)
         # Any signal that we passed on counts if the command died of it. A shell adds 128.
-        stops = (n for n in watchdog.received if n in receiving.STOPPING or status in (-n, 128 + n))
-        interrupted_by = next((signal.Signals(number).name for number in stops), None)
+        received = how.signals.received
+        stops = (n for n in received if n in receiving.STOPPING or status in (-n, 128 + n))
+        interrupted_by = next(map(receiving.name_of, stops), None)
         job = Job(
             processes=tuple(self._processes()),
             left_out_at=self._folder.left_out_at,
@@ -176,10 +222,13 @@ class Attempt:
             interrupted_by=interrupted_by,
             stalled_after_s=how.stall_s if self._has_stalled else None,
             quiet=self._quiet,
-            left_running=self._left_running,
+            ended_with=self._ending.last_signal,
+            left_running=bool(self._left_running),
+            lost_sight="own_fault" if self._has_failed else self._folder.lost_sight,
+            stall_was_not_judged=self._was_spared,
             requires_gpu=how.requires_gpu,
             locate_command=self._locate_command,
-            unkillable=watchdog.unkillable,
+            unkillable=self._ending.unkillable,
             oom_kills=_oom_kills() - self._earlier_oom_kills,
             write_error=self._relay.write_error,
             unwatched=watchdog.unwatched.result(),

@@ -1,42 +1,83 @@
-"""The signals that kernodeck receives while it runs a command."""
+"""The signals that kernodeck receives while it runs a command. They are all meant for the command."""
 
+import os
 import signal
+import sys
 import threading
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-# Schedulers warn a job with SIGUSR1 or SIGUSR2. Windows has only the first two.
-PASSED_ON = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+from kernodeck._supervise.process import Caught
+
 STOPPING = (signal.SIGINT, signal.SIGTERM)
-ECHO_S = 0.3  # `timeout`, for one, signals its child and then the child's whole group.
+OUR_OWN = (
+    *("SIGKILL", "SIGSTOP"),  # These cannot be caught.
+    *("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE"),  # After a handler, a real fault would repeat.
+    *("SIGCHLD", "SIGPIPE", "SIGXFSZ", "SIGTTIN", "SIGTTOU"),  # They answer what kernodeck does.
+)
 
 
 @dataclass
 class Signals:
-    pending: list[int] = field(default_factory=list)  # Not yet passed on.
+    caught: Caught
+    received: list[int] = field(default_factory=list)  # Less those that we were to ignore.
     cancel: threading.Event = field(default_factory=threading.Event)  # Set by Ctrl-C and SIGTERM.
-    _latest: dict[int, float] = field(default_factory=dict)
+    stops: int = 0  # How many of those have come.
+    has_command: bool = False
+    wants_pause: bool = False  # After Ctrl-Z, kernodeck stops only if the command does.
 
-    def _received(self, number: int, _: object) -> None:
-        now = time.monotonic()
-        if now - self._latest.get(number, -ECHO_S) >= ECHO_S:
-            self._latest[number] = now
-            self.pending.append(number)
+    def _note(self, number: int, _: object) -> None:
+        if number in self.caught.ignored:
+            return
+        if number not in self.received:
+            self.received.append(number)
         if number in STOPPING:
+            self.stops += 1
             self.cancel.set()
+        if sys.platform != "win32" and number in (signal.SIGTSTP, signal.SIGCONT):
+            self.wants_pause = number == signal.SIGTSTP
+            if not self.has_command:
+                self.pause_if_wanted()
+
+    def pause_if_wanted(self) -> None:
+        if sys.platform != "win32" and self.wants_pause:
+            self.wants_pause = False
+            signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTSTP)
+            signal.signal(signal.SIGTSTP, self._note)
+
+
+def name_of(number: int) -> str:
+    """Most real-time signals have no name."""
+    return next((one.name for one in signal.Signals if one == number), f"SIG{number}")
 
 
 @contextmanager
 def received() -> Iterator[Signals]:
-    """A signal that is ignored, as under nohup, stays ignored, and so does for the command."""
-    signals = Signals()
-    numbers = [getattr(signal, name) for name in PASSED_ON if hasattr(signal, name)]
-    wanted = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
-    previous = {number: signal.signal(number, signals._received) for number in wanted}
-    try:
+    """One that is ignored, as under nohup, is passed on too: the command may set a handler."""
+    _fill_closed_streams()
+    numbers = tuple(n for n in sorted(signal.valid_signals()) if name_of(n) not in OUR_OWN)
+    ignored = tuple(n for n in numbers if signal.getsignal(n) == signal.SIG_IGN)
+    with ExitStack() as undo:
+        source, sink = os.pipe()
+        undo.callback(os.close, source)
+        undo.callback(os.close, sink)
+        signals = Signals(Caught(numbers, ignored, source))
+        if sys.platform != "win32":  # There the console gives the command each of ours.
+            os.set_blocking(source, False)
+            os.set_blocking(sink, False)
+            undo.callback(
+                signal.set_wakeup_fd, signal.set_wakeup_fd(sink, warn_on_full_buffer=False)
+            )
+        for number in numbers:
+            previous = signal.signal(number, signals._note)
+            undo.callback(signal.signal, number, previous or signal.SIG_DFL)
         yield signals
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+
+
+def _fill_closed_streams() -> None:
+    """After `>&-`, a pipe of ours would get that number, and be taken for the output."""
+    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(fd)

@@ -30,8 +30,18 @@ class UnwatchedSearch:
         self._watched_commands: set[tuple[str, ...]] = set()
         self._remote_tools: set[str] = set()
 
-    def look(self, processes: Iterable[psutil.Process], watched_pids: Collection[int]) -> None:
-        """A process that lives for less than the time between two looks may be missed."""
+    def look(
+        self,
+        processes: Iterable[psutil.Process],
+        watched_pids: Collection[int],
+        torch_is_watched: bool = False,
+    ) -> bool:
+        """Returns whether one of them may be doing the job's work unseen.
+
+        Beside a watched process with torch, only another with torch counts. A process that lives
+        for less than the time between two looks may be missed.
+        """
+        has_any = has_torch = False
         for process in sorted(processes, key=lambda process: process.pid not in watched_pids):
             with suppress(psutil.Error, OSError):
                 name, arguments = process.name(), tuple(process.cmdline()[1:])
@@ -39,18 +49,21 @@ class UnwatchedSearch:
                     self._watched_commands.add(arguments)
                 elif name in REMOTE_TOOLS:
                     self._remote_tools.add(name)
+                    has_any = True
                 elif any(map(COMPILER_HELPER.search, arguments)):
                     continue
                 # A fork has its parent's arguments, as has the python.exe of a Windows venv.
                 elif _is_python(process) and arguments not in self._watched_commands:
-                    self._note(process, arguments)
+                    has_any, has_torch = True, self._note(process, arguments) or has_torch
+        return has_torch if torch_is_watched else has_any
 
     def forget(self, watched_pids: Iterable[int]) -> None:
         """A process is seen before its hooks have started."""
         for pid in watched_pids:
             self._found.pop(pid, None)
 
-    def _note(self, process: psutil.Process, arguments: tuple[str, ...]) -> None:
+    def _note(self, process: psutil.Process, arguments: tuple[str, ...]) -> bool:
+        """Returns whether it has loaded torch."""
         has_torch = "libtorch" in (read(f"/proc/{process.pid}/maps") or "")
         options = []
         for word in arguments:
@@ -63,6 +76,7 @@ class UnwatchedSearch:
             self._found[process.pid] = ("variable", has_torch)
         elif has_torch:  # Such as behind another sitecustomize.py on PYTHONPATH.
             self._found[process.pid] = (None, has_torch)
+        return has_torch
 
     def result(self) -> Unwatched:
         found = sorted(self._found.values(), key=lambda one: not one[1])

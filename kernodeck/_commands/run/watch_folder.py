@@ -5,6 +5,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 import time
 from collections.abc import Mapping
@@ -18,7 +19,7 @@ import psutil
 
 from kernodeck._collect.assemble import assemble
 from kernodeck._collect.heard import Heard
-from kernodeck._model.job import Identity, Observed, Process, Program
+from kernodeck._model.job import Identity, LostSight, Observed, Process, Program
 from kernodeck._model.loading import load
 from kernodeck._model.plan import Plan, Target, UsageError
 from kernodeck._model.requirements import Requirements
@@ -28,7 +29,7 @@ from kernodeck._supervise.autopsy import lives
 from kernodeck._supervise.transcript import Transcript, new_marker
 from kernodeck._support.files import replace_file
 from probe_worker.watch import progress_file
-from probe_worker.watch.outbox import PROCESSES, SNAPSHOT_REQUEST, node_name
+from probe_worker.watch.outbox import ALL_WRITTEN, PROCESSES, SNAPSHOT_REQUEST, node_name
 
 MAX_ENDED = 1024  # Of processes that have ended, only the latest so many are kept.
 MAX_READ = 8 << 20
@@ -43,7 +44,8 @@ class ProcessFiles:
         self._stem, self._offset = stem, 0
         self.pid = int(os.path.basename(stem).partition("-")[0])
         self.transcript = Transcript(marker, wrapped=False)
-        self.progress = b""
+        self.progress = b""  # As evidence, which ends when kernodeck begins to end the job.
+        self.live_progress = b""
         self.found_at = time.monotonic()
         self.ended_at: float | None = None
         self.was_replaced = False  # By exec(), which keeps the id.
@@ -67,9 +69,10 @@ class ProcessFiles:
         self._last_snapshot, self.was_killed = self.snapshot(), True
 
     def read(self) -> None:
+        self.live_progress = _read(self._stem + ".progress") or self.live_progress
         if self.was_killed:
             return
-        self.progress = _read(self._stem + ".progress")
+        self.progress = self.live_progress
         data = _read(self._stem + ".log", self._offset)
         self._offset += len(data)
         self.transcript.feed(1, data)
@@ -77,13 +80,22 @@ class ProcessFiles:
         if b"Fatal Python error: " in data and stacks.fatal_signal(self._run().output):
             self.crashed_at = self.crashed_at or time.monotonic()
 
+    @property
+    def are_gone(self) -> bool:
+        return not all(os.path.exists(self._stem + suffix) for suffix in (".log", ".progress"))
+
+    @property
+    def dumps_on_request(self) -> bool:
+        """Whether SIGURG reaches our handler, and none of the program's own."""
+        return sys.platform != "win32" and "handles_sigurg" not in self.facts.get("process", {})
+
     def notice_end(self) -> None:
         if self.ended_at is None and not (self._handle and lives(self._handle)):
             self.ended_at = time.time()
 
     @property
     def open_phase(self) -> str | None:
-        return self._phase_name(progress_file.read(self.progress)[1])
+        return self._phase_name(progress_file.read(self.live_progress)[1])
 
     @property
     def steps(self) -> int:
@@ -174,6 +186,8 @@ class WatchFolder:
         self._marker = new_marker()
         self._known: dict[str, ProcessFiles] = {}
         self.ever_watched, self.left_out_at = 0, 0.0
+        self.lost_sight: LostSight | None = None
+        self._evidence_is_closed = False
         sources = launch.sources()
         whole = {**settings, "marker": self._marker, "node": node_name()}
         bundle = {"sources": sources, "settings": orjson.dumps(whole).decode()}
@@ -181,6 +195,7 @@ class WatchFolder:
             "bundle": orjson.dumps(bundle),
             "sitecustomize.py": sources["probe_worker.watch.site_hook"].encode(),
             SNAPSHOT_REQUEST: b"",
+            ALL_WRITTEN: b"",
         }
         self.path = ""
         try:
@@ -229,9 +244,27 @@ class WatchFolder:
                 self.left_out_at = max(self.left_out_at, started_at)
                 self._known.pop(name).remove()
 
+    def close_the_evidence(self) -> None:
+        """kernodeck is about to end the job. Processes that start from now on are left out."""
+        self._evidence_is_closed = True
+        for files in self.running:
+            files.about_to_be_killed()
+
+    def _notice_lost_sight(self) -> None:
+        if not os.path.exists(os.path.join(self.path, ALL_WRITTEN)):
+            self.lost_sight = self.lost_sight or "folder_full"
+        needed = (os.path.join(self.path, name) for name in ("bundle", "sitecustomize.py"))
+        if not all(map(os.path.exists, needed)) or any(one.are_gone for one in self.running):
+            self.lost_sight = "folder_emptied"
+            with suppress(OSError):  # The name is on PYTHONPATH, so another user must not take it.
+                os.mkdir(self.path, 0o700)
+
     def _discover(self) -> None:
+        if self._evidence_is_closed:
+            return
+        self._notice_lost_sight()
         folder = os.path.join(self.path, PROCESSES)
-        with suppress(OSError):  # A program may have emptied the temporary folder.
+        with suppress(OSError):
             names = {name[:-4] for name in os.listdir(folder) if name.endswith(".log")}
             for name in sorted(names - self._known.keys(), key=lambda n: n.partition("-")[2]):
                 files = ProcessFiles(os.path.join(folder, name), self._marker)

@@ -42,6 +42,20 @@ REASONS = {
         'Add to PYTHONPATH and keep what it holds, as in PYTHONPATH="$PYTHONPATH:src".',
     ),
 }
+LOST_SIGHT = {
+    "folder_emptied": (
+        "kernodeck lost sight of the job when its temporary folder was emptied.",
+        "Start kernodeck with a TMPDIR that nothing cleans, and give the job its own with --env.",
+    ),
+    "folder_full": (
+        "kernodeck lost sight of the job when its temporary folder was full.",
+        "Start kernodeck with TMPDIR set to a folder with free space.",
+    ),
+    "own_fault": (
+        "kernodeck lost sight of the job through a fault of its own.",
+        "Please report this, with the error that kernodeck printed.",
+    ),
+}
 ON_EACH_NODE = (
     "Start the job's part on each machine with kernodeck run --trial DIR, and then give all those "
     "folders to kernodeck explain."
@@ -52,6 +66,8 @@ def may_lack_the_gpu(job: "Job") -> bool:
     """Whether a follow-up check is to say if there was a GPU for it, and why it was not used."""
     if job.exit_status != 0 or job.has_used_a_gpu:
         return False
+    if job.lost_sight:  # It may have moved its model after that.
+        return job.requires_gpu
     return job.requires_gpu or any(one.program.model_devices for one in job.models)
 
 
@@ -70,10 +86,9 @@ def ran_without_the_gpu(evidence: "JobEvidence", case: Case) -> Findings:
     has_gpu = checked and check and (check.ok or Case(checked).vendors)
     if not has_gpu and not job.requires_gpu:
         return
-    if check is None or check.status == "error" or not job.was_watched:
-        step = (
-            None if job.was_watched else "Make sure that kernodeck can watch it: see not_watched."
-        )
+    was_seen = job.was_watched and not job.lost_sight
+    if check is None or check.status == "error" or not was_seen:
+        step = None if was_seen else "Make sure that kernodeck can watch it: see not_watched."
         yield GPU_UNUSED.finding(seen, step, confidence="likely", severity=severity)
     elif check.ok:
         summary = f"{seen} A check of the GPU passes, so this was the program's own choice."
@@ -95,7 +110,9 @@ def ran_without_the_gpu(evidence: "JobEvidence", case: Case) -> Findings:
 def out_of_sight(evidence: "JobEvidence", case: Case) -> Findings:
     if gaps := list(_gaps(evidence.job)):
         summary = " ".join(sentence for sentence, _ in gaps)
-        severity: Severity = "note" if evidence.job.models else "warning"
+        job = evidence.job
+        is_blind = job.lost_sight or job.stall_was_not_judged
+        severity: Severity = "note" if job.models and not is_blind else "warning"
         yield NOT_WATCHED.finding(summary, gaps[0][1], severity=severity)
 
 
@@ -106,6 +123,8 @@ def _gaps(job: "Job") -> Iterator[tuple[str, str | None]]:
     # A tool that the job calls on the side does not matter, unless nothing else was seen.
     count = unwatched.pythons_with_torch if has_torch else unwatched.pythons
     reason, step = REASONS.get(unwatched.reason or "", ("", None))
+    if job.lost_sight:
+        yield LOST_SIGHT[job.lost_sight]
     if count:
         what = "One Python process was" if count == 1 else f"{count} Python processes were"
         yield f"{what} not watched. {reason}".strip(), step
@@ -121,12 +140,18 @@ def _gaps(job: "Job") -> Iterator[tuple[str, str | None]]:
             f"Whatever {tools} started on another machine or in a container was not.",
             ON_EACH_NODE,
         )
-    if (
-        any(one.ended_at is None and one.torch.imported for one in job.processes)
-        and job.left_running
-    ):
+    if job.stall_was_not_judged:
+        yield (
+            "It seemed to stall, but --stall does not end a job that is partly out of sight.",
+            None,
+        )
+    uses_torch = any(one.ended_at is None and one.torch.imported for one in job.processes)
+    if job.left_running and (job.failed or job.interrupted_by or job.ended_with):
+        summary = "Processes that the command had started are still running."
+        yield summary, "End them if they are not meant to go on. They may hold GPU memory."
+    elif job.left_running and uses_torch:
         summary = "The command exited while a process that uses PyTorch was still running."
         yield summary, "End the shell script with `wait`."
-    if any(process.observed.hook_fault for process in job.processes):
+    if any(process.observed.hook_fault for process in job.processes) and not job.lost_sight:
         summary = "One of kernodeck's hooks failed, so something may have been missed."
         yield summary, "Please report this, with hook_fault from the output of --json --details."

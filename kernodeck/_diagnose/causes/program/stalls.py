@@ -179,9 +179,7 @@ def prints_and_takes_no_step(evidence: "JobEvidence", case: Case) -> Findings:
 def quiet_warning(seconds: float, step: int, processes: Sequence["Process"]) -> Finding:
     from kernodeck._diagnose.rank_stacks import describe, standoff
 
-    summary = (
-        f"After step {step}, the program took no step for {seconds:g} s, but went on printing."
-    )
+    summary = f"After step {step}, the program took no step for {seconds:g} s, but went on writing."
     rank = None
     if len(processes) > 1:
         seen = standoff({one.rank or 0: one.frames for one in processes})
