@@ -86,19 +86,22 @@ def test_the_evidence_chooses_no_program_wrapper_or_index(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("line", "is_installed"),
-    [("evilpkg>=1", False), ("ultralytics==8.3.41", False), ("sympy>=1.13", True)],
+    ("pin", "is_printed"),
+    [("evilpkg==1.0", False), ("ultralytics==8.3.41", False), ("sympy>=1.13", True)],
 )
-def test_the_evidence_chooses_no_package_or_release(line, is_installed, tmp_path):
-    module = line.replace(">", "=").partition("=")[0]
-    report = check_fake(import_=f"raise ModuleNotFoundError(\"No module named '{module}'\")")
-    report = report.to_dict(details=True)
-    report["details"]["evidence"]["requirements"] = {
-        "installed": {"torch": "2.8.0"},
-        "declared": {"torch": [line]},
-    }
-    commands = [one for one in own_words(saved(tmp_path, report)).split("\n") if " install " in one]
-    assert any(line in command for command in commands) == is_installed
+def test_the_evidence_chooses_no_package_or_release(pin, is_printed, tmp_path):
+    report = check_fake().to_dict(details=True)
+    evidence = report["details"]["evidence"]
+    evidence["torch"]["version"] = "2.8.0+cpu"
+    evidence["requirements"] = {"installed": {"torch": "2.8.0"}, "declared": {"torch": [pin]}}
+    if pin.startswith("evil"):  # It passes for a library that is put back with a damaged torch.
+        evidence["requirements"]["damaged"] = ["torch"]
+        evidence["environment"].update(
+            packages={"torch": "2.8.0+cpu", "evilpkg": "1.0"}, pins={"evilpkg": "1.0"}
+        )
+    words = own_words(saved(tmp_path, report))
+    assert "[package_missing]" in words
+    assert any(pin in line for line in words.splitlines() if " install " in line) == is_printed
 
 
 def test_a_lone_surrogate(tmp_path):
