@@ -56,6 +56,7 @@ PLAIN = {
         command=("sh", "-c", f"setsid sh -c '{UPLOADS}' & exit 3"),
         around=UNTIL + '"$@" > /dev/null' + THEN_GO,
     ),
+    "death by a real-time signal": Ordinary("import os; os.kill(os.getpid(), 40)"),
     "a closed stdout": Ordinary("print(1, flush=True); open('done', 'w')", around='"$@" >&-'),
     "nothing but closed streams": Ordinary(
         "import sys; print(1); open('done', 'w').write(str(sys.stdin))", around='"$@" >&- 2>&- <&-'
@@ -64,7 +65,7 @@ PLAIN = {
         command=(
             "sh",
             "-c",
-            "for n in 1 2 3; do echo $n 2>&-; sleep 0.2; done; echo > done; exit 1",
+            "for n in 1 2 3; do echo $n 2>&-; sleep 0.2; done; echo > done; exit 3",
         ),
         around='"$@" > /dev/full 2> /dev/null',
     ),

@@ -147,3 +147,23 @@ def test_a_background_process_outlives_a_job_that_succeeds(output, tmp_path):
         os.write(fifo, b"still-here\n")
         os.close(fifo)
     assert eventually(lambda: "still-here" in (tmp_path / "log").read_text())
+
+
+def test_a_resume_check_ends_a_monitor_that_would_log_for_ever(tmp_path):
+    (tmp_path / "a.py").write_text(
+        "import os, time\nis_first = not os.path.exists('out')\n"
+        "print('{\"id\": %d}' % (1 if is_first else 2), file=open('out', 'a'), flush=True)\n"
+        "if is_first: time.sleep(1000)"
+    )
+    line = "while true; do echo load; sleep 0.2; done & python a.py; kill $!"
+    options = ["--outputs=out", "--resume-check"]
+    report = watch("sh", "-c", line, options=options, python=sys.executable, cwd=tmp_path)
+    assert (report["codes"], report["outputs"]["resumed_at"]) == ([], 1)
+
+
+def test_the_job_outlives_a_kill_of_its_parent_alone(tmp_path):
+    parent = started("import os; print(os.getppid()); " + GOES_ON, tmp_path)
+    os.kill(int(parent.stderr.readline()), signal.SIGKILL)
+    report, rest = parent.communicate("\n", timeout=60)
+    assert ("more" * 50000 in rest, (tmp_path / "saved").exists()) == (True, True)
+    assert (report, "parent was killed" in rest) == ("", True)

@@ -143,3 +143,14 @@ def test_run_of_a_program_that_works_and_of_one_that_raises(tmp_path):
     assert train(tmp_path / "first", "--save", weights) == ("program_ok", 24, None)
     narrower = train(tmp_path / "second", "--weights", weights, "--width", "4")
     assert narrower == ("weights_unreadable", 0, "load_weights")
+
+
+def test_a_stall_ends_a_job_only_when_it_has_stopped_writing(tmp_path):
+    source = (
+        "import sys, time\nfile = open(sys.argv[1], 'wb', buffering=0)\n"
+        "for _ in range(40): file.write(b'x'); time.sleep(0.2)\ntime.sleep(100)"
+    )
+    (tmp_path / "a.py").write_text(source)
+    paths = [windows_path(tmp_path / name) for name in ("a.py", "last.pt")]
+    report = data("run", *WITH_TORCH, "--json", "--stall", "3", "--", *paths, part="run")
+    assert (report["code"], os.path.getsize(tmp_path / "last.pt")) == ("program_stalled", 40)

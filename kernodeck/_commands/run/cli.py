@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import signal
+import sys
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -115,7 +116,9 @@ def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
         report = _kept(replace(report, _setup=setup), folder, wanted, hidden)
     terminal = Terminal(wanted.form)
     terminal.write(_rendered(report, wanted, terminal, hidden))
-    terminal.exit(_exit_status(report) if given["keep_exit_status"] else report.exit_code)
+    if given["keep_exit_status"]:  # Even if there was no room for the verdict.
+        sys.exit(_exit_status(report))
+    terminal.exit(report.exit_code)
 
 
 def _allowed(target: Target, argv: tuple[str, ...]) -> Target:
@@ -170,8 +173,9 @@ def _rendered(
 def _exit_status(report: ProgramReport) -> int:
     """The command's, as a shell gives it. The verdict's if it has none, or its output was lost."""
     job = report._job
-    if job.signal and job.signal in signal.Signals.__members__:
-        return 128 + signal.Signals[job.signal]
+    for number in signal.valid_signals():
+        if signals.name_of(number) == job.signal:
+            return 128 + number
     return job.exit_status or (
         0 if job.exit_status == 0 and not job.write_error else report.exit_code
     )

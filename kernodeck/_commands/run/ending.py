@@ -40,12 +40,12 @@ class Ending:
                 libraries = bounded(lambda one=process: autopsy.native_stack(one), 0.25)  # type: ignore[misc]
                 running[process.pid].library = stacks.culprit(libraries)
 
-    def carry_out(self) -> None:
+    def carry_out(self, has_stalled: bool) -> None:
         if sys.platform == "win32":
             self._wait_for_rest(UNASKED_S)
         else:
             self._ask(self._outermost())
-            self._wait_for_rest(GRACE_S)
+            self._wait_for_rest(GRACE_S, minds_chatter=has_stalled)
             if others := [one for one in self._job() if one not in self._asked]:
                 self._ask(others)
                 self._wait_for_rest(GRACE_S)
@@ -63,15 +63,25 @@ class Ending:
                 if process.status() == psutil.STATUS_STOPPED:
                     process.resume()
 
-    def _wait_for_rest(self, grace_s: float) -> None:
+    def _wait_for_rest(self, grace_s: float, minds_chatter: bool = True) -> None:
+        """A job that is stopped at work may leave a monitor that would log for ever."""
         watchdog = self._watchdog
-        began_at = watchdog.ticked_at
+        asked_at = answering_at = watchdog.ticked_at
         while job := self._job():
             watchdog.tick()
-            limit_s = grace_s if self._asked.intersection(job) else min(grace_s, LEFTOVERS_S)
-            is_due = min(watchdog.ticked_at - began_at, watchdog.since_progress_s) > limit_s
-            has_looked = watchdog.look_for_writes(limit_s)
-            if is_due and has_looked and not watchdog.has_written_within(limit_s):
+            is_answering = bool(self._asked.intersection(job))
+            if is_answering:
+                answering_at = watchdog.ticked_at
+            limit_s = grace_s if is_answering else min(grace_s, LEFTOVERS_S)
+            if not watchdog.look_for_writes(limit_s):
+                continue
+            if is_answering or minds_chatter:
+                quiet_s = min(watchdog.ticked_at - asked_at, watchdog.since_progress_s)
+                is_writing = watchdog.has_written_within(limit_s)
+            else:
+                quiet_s = min(watchdog.ticked_at - answering_at, watchdog.since_transfer_s)
+                is_writing = watchdog.is_saving
+            if quiet_s > limit_s and not is_writing:
                 return
 
     def _outermost(self) -> list[psutil.Process]:

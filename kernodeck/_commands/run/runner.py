@@ -130,6 +130,7 @@ class Attempt:
             self._watch()
         except Exception as error:
             self._has_failed = True
+            signals.has_command = False  # Ctrl-Z must not wait for a tick.
             warn(f"kernodeck itself failed: {error!r}. The job goes on unwatched.")
             while watchdog.status is None:
                 watchdog.status = command.status(TICK_S)
@@ -145,7 +146,7 @@ class Attempt:
             elif self._stop_when and not watchdog.is_saving and self._stop_when():
                 self.was_stopped = not self._how.signals.cancel.is_set()
             if self._has_stalled or self.was_stopped:
-                self._ending.carry_out()
+                self._ending.carry_out(self._has_stalled)
                 return
             watchdog.tick()
             self._keep_a_snapshot()

@@ -58,6 +58,10 @@ class Watchdog:
         )
 
     @property
+    def since_transfer_s(self) -> float:
+        return self.ticked_at - self._writing.transferred_at
+
+    @property
     def is_saving(self) -> bool:
         return any(files.open_phase == "save" for files in self.folder.running)
 
