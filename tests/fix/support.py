@@ -3,15 +3,18 @@
 import hashlib
 import json
 import os
+import pty
 import shlex
 import signal
 import subprocess
+import sys
 
 from fixtures import package_index
 from tests.snapshots import steady
 from tests.support import KERNODECK, script, valid
 
-SYMPY = {"sympy/__init__.py": "", "sympy/core.py": ""}
+SYMPY = {"sympy/__init__.py": "", "sympy/core.py": "# 1.14"}
+TORCH_NEEDS = ["typing-extensions>=4.10.0", "sympy>=1.13.3"]
 INSTALL_SYMPY = 'cp -R "$STOCK"/sympy* "$SITE"'
 
 
@@ -70,6 +73,55 @@ class Broken:
         result = valid(json.loads(output), "fix")
         assert process.returncode == result["exit_code"]
         return {**result, "said": errors}
+
+
+class Real(Broken):
+    """Its torch needs a later sympy, which brings mpmath. Real pip or uv installs from `index`."""
+
+    def __init__(self, prefix, home, index, pip):
+        super().__init__(prefix, home)
+        (home / "uv").unlink()
+        self.python, self.index = prefix / "bin/python", index
+        (self.site / "pip.pth").write_text(f"{pip}\n")
+        self.env = {
+            "PATH": os.pathsep.join([str(home), os.defpath]),
+            "HOME": str(home),
+            "PYTHONUTF8": "1",
+            "PIP_CONFIG_FILE": os.devnull,
+            "PIP_INDEX_URL": index,
+            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+            "UV_DEFAULT_INDEX": index,
+        }
+        self.add("torch", "2.14.1+cpu", package_index.torch_files("cpu"), TORCH_NEEDS)
+        self.add("typing_extensions", "4.15.0", {"typing_extensions.py": ""})
+        self.add("sympy", "1.12", {**SYMPY, "sympy/core.py": "# 1.12", "sympy/lazy.py": ""})
+
+    def use_uv(self):
+        (self.prefix / ".lock").touch()
+        (self.home / "uv").symlink_to(os.path.join(os.path.dirname(sys.executable), "uv"))
+        with (self.prefix / "pyvenv.cfg").open("a") as settings:
+            settings.write("uv = 0.9.0\n")
+
+    def run(self, *arguments):
+        subprocess.run([self.python, *arguments], env=self.env, check=True, timeout=120)
+
+    def install(self, *arguments):
+        self.run("-m", "pip", "install", "-q", *arguments)
+
+    def answer(self, keys):
+        """The exit status and the text of a fix on a terminal."""
+        ours, theirs = pty.openpty()
+        os.write(ours, keys)
+        streams = {"stdin": theirs, "stdout": subprocess.PIPE, "stderr": theirs}
+        ended = subprocess.run(self.command, env=self.env, timeout=300, text=True, **streams)
+        return ended.returncode, ended.stdout + os.read(ours, 1 << 16).decode()
+
+    def holders_of(self, text):
+        """The files with this content, anywhere in the environment."""
+        paths = (path for path in self.prefix.rglob("*") if path.is_file())
+        return [
+            path for path in paths if not path.is_symlink() and path.read_bytes() == text.encode()
+        ]
 
 
 def files_of(folder):

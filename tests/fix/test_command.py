@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from kernodeck._diagnose.fixes.applicable import why_not
-from tests.fix.support import INSTALL_SYMPY, files_of
+from tests.fix.support import INSTALL_SYMPY, files_of, unpack
 from tests.support import alive, check, eventually, run
 
 HARM = 'rm -r "$SITE"/torch; echo half > "$SITE"/half.py'
@@ -161,7 +161,8 @@ def test_a_fix_that_breaks_what_another_package_needs_is_no_success(broken, snap
     """What was unmet before, and what only an extra or another system needs, does not count."""
     needs = ["six<1.17", "sympy<1.14", "six<1.17.0; extra == 'a'", "six<1; os_name == 'nt'", "a b"]
     broken.add("six", "1.16", {"six.py": ""})
-    upgrade = 'mv "$SITE"/six-1.16.dist-info "$SITE"/six-1.17.dist-info'
+    unpack(broken.home / "stock", "six", "1.17", {"six.py": ""})
+    upgrade = 'rm -r "$SITE"/six*; cp -R "$STOCK"/six* "$SITE"'
     broken.installer(f"{INSTALL_SYMPY}; {upgrade}")
     broken.add("my-solver", "1.0", {"my_solver.py": ""}, needs)
     files = files_of(broken.prefix)

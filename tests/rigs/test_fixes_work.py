@@ -240,6 +240,58 @@ def test_another_build_by_fix_and_its_undo_then_as_printed(name, url, tmp_path):
     assert not (project.folder / ".pixi/envs/default").exists()
 
 
+def send_elsewhere(name, project, other):
+    """Give the tool each setting that it has for choosing an environment."""
+    env = project.env
+    env |= {"VIRTUAL_ENV": str(other), "CONDA_PREFIX": str(other), "CONDA_DEFAULT_ENV": "base"}
+    env |= {"PIP_PYTHON": str(other / "bin/python"), "PIXI_ENVIRONMENT_NAME": "default"}
+    env |= {"UV_PROJECT_ENVIRONMENT": str(other), "UV_MANAGED_PYTHON": "1"}
+    (project.home / "pip.conf").write_text(f"[install]\ntarget = {other}\nroot = {other}\n")
+    env["PIP_CONFIG_FILE"] = str(project.home / "pip.conf")
+    if name == "poetry":
+        env |= {"POETRY_VIRTUALENVS_IN_PROJECT": "false", "POETRY_VIRTUALENVS_PATH": str(other)}
+        project.prefix.rename(project.home / "away")
+        project.shell(f"poetry env use {sys._base_executable}", project.folder)
+        (project.home / "away").rename(project.prefix)
+    if name == "micromamba":
+        env["MAMBA_TARGET_PREFIX"] = str(other)
+
+
+@pytest.mark.parametrize(
+    "name", ["pip 23.0", "pip", "uv project", "poetry", "pixi", "conda", "micromamba"]
+)
+def test_no_setting_sends_the_tool_to_another_environment(name, url, tmp_path, make_venv):
+    project, other = Project(name, url, tmp_path), make_venv("other")
+    send_elsewhere(name, project, other)
+    ours, theirs = files_of(project.folder), files_of(other)
+    assert project.fix("--device=cuda")["outcome"] == "fixed"
+    assert files_of(other) == theirs
+    undone = project.fix("--device=cuda", "--undo", "--details")["changes"][0]["undo"]
+    assert (undone["identical"], files_of(project.folder)) == (True, ours)
+    manifests = ("pyproject.toml", "pixi.toml", ".lock")
+    assert [path for path in undone["moved_aside"] if not path.endswith(manifests)] == []
+
+
+def test_a_pixi_that_now_keeps_its_environments_elsewhere_is_not_run(url, tmp_path):
+    project, other = Project("pixi", url, tmp_path), tmp_path / "detached"
+    project.shell(f"pixi config set --global detached-environments {other}")
+    files = files_of(project.folder)
+    assert project.fix("--device=cuda")["outcome"] == "refused"
+    assert (files_of(project.folder), list(other.rglob("torch"))) == (files, [])
+
+
+def test_a_later_conda_package_stays(url, tmp_path):
+    """conda's Python is also reached through a link, as lib/python3.1."""
+    project = Project("conda", url, tmp_path)
+    (project.prefix / "lib/python3.1").symlink_to(f"python{package_index.PYTHON}")
+    assert project.fix("--device=cuda")["outcome"] == "fixed"
+    project.shell("conda install -qy -p ./env later", project.folder)
+    undone = project.fix("--device=cuda", "--undo", "--details")["changes"][0]["undo"]
+    assert [os.path.basename(path) for path in undone["moved_aside"]] == ["history"]
+    project.shell(f"{project.prefix}/bin/python -c 'import later, torch'")
+    assert not (project.site / package_index.NCCL).exists()
+
+
 @pytest.mark.parametrize("name", ["uv project", "poetry", "pixi"])
 def test_a_project_gets_the_triton_that_only_pytorchs_index_has(name, url, tmp_path):
     """These GPUs cannot be simulated, so they are added to what the check found."""

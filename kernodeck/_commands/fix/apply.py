@@ -1,25 +1,42 @@
 """Check, propose, apply and check again, for one finding after another."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 
-from kernodeck._commands.fix import conflicts, installer, manifests, packages, render
+from kernodeck._commands.fix import (
+    conflicts,
+    destination,
+    installer,
+    manifests,
+    packages,
+    processes,
+    render,
+)
 from kernodeck._commands.fix.dialogue import Dialogue
 from kernodeck._commands.fix.history import History
-from kernodeck._commands.fix.outcome import Attempt, Outcome, Result, judge
-from kernodeck._commands.fix.snapshot import Record, Snapshot, Unusable, write_manifest
+from kernodeck._commands.fix.outcome import Attempt, Outcome, Result, Undone, judge
+from kernodeck._commands.fix.snapshot import Record, Snapshot, Unusable, content, write_manifest
 from kernodeck._commands.fix.undo import put_back
 from kernodeck._diagnose.fixes.applicable import fix_command, fixable, why_not
+from kernodeck._diagnose.fixes.pins import name_of
 from kernodeck._diagnose.fixes.shell import real_path
 from kernodeck._formats import text
 from kernodeck._model.change import Arguments, Change
 from kernodeck._model.report import Finding, Report
-from kernodeck._model.text import shareable
+from kernodeck._model.text import listed, shareable
 
 
 class Fixer:
-    def __init__(self, first: Report, check: Callable[[], Report], dialogue: Dialogue) -> None:
+    def __init__(
+        self,
+        first: Report,
+        check: Callable[[], Report],
+        dialogue: Dialogue,
+        replaceable: Iterable[str] = (),
+    ) -> None:
+        self._replaceable = set(map(name_of, replaceable))
         self._check, self._dialogue, self._cancel = check, dialogue, dialogue.cancel
         self._evidence = first._evidence
         self._history = History(real_path(self._evidence.python.prefix or ""))
@@ -64,79 +81,147 @@ class Fixer:
 
     def _mend(self, finding: Finding, change: Change) -> Outcome:
         self._tried.add(change.steps)
-        result, dialogue, prefix = self._result, self._dialogue, self._history.prefix
-        before, environment = result.after, result.after._evidence.environment
+        attempt = self._attempt(finding, change)
+        self._result.attempts.append(attempt)
+        return attempt.outcome
 
-        def ended(outcome: Outcome, *more: packages.Difference, kept: bool = False) -> Outcome:
-            command = shareable(change.command)
-            result.attempts.append(Attempt(finding.code, command, outcome, kept, more))
-            return outcome
-
-        if reason := why_not(finding, before._evidence):
+    def _attempt(self, finding: Finding, change: Change) -> Attempt:
+        dialogue, prefix, evidence = (
+            self._dialogue,
+            self._history.prefix,
+            self._result.after._evidence,
+        )
+        attempt = Attempt(finding.code, shareable(change.command), "refused")
+        if reason := why_not(finding, evidence):
             dialogue.say(f"kernodeck fix does not run this fix. {reason}")
-            return ended("refused")
+            return attempt
+        environment, style = evidence.environment, dialogue.style
         installed, project = packages.installed(prefix), manifests.files_of(environment)
         rewrite = manifests.rewritten(environment, change.edit) if change.edit else None
-        shown = render.proposal(finding.code, change, installed, project, rewrite, dialogue.style)
-        dialogue.show(shown)
-        steps = installer.located([*change.rehearsal, *change.steps])
+        dialogue.show(render.proposal(finding.code, change, installed, project, rewrite, style))
+        users, builds = processes.using(prefix), packages.own_builds(prefix)
+        dialogue.show_lines(render.in_use(users, style))
+        attempt = replace(attempt, in_use_by=tuple(users.names))
+        named = set(map(name_of, (*change.requirements, *change.removals)))
+        if not self._may_replace({n: what for n, what in builds.items() if name_of(n) in named}):
+            return attempt
+        steps = destination.confined(
+            installer.located([*change.rehearsal, *change.steps]), evidence
+        )
         if not dialogue.consents("Apply this fix?"):
-            return ended("proposed")
+            return replace(attempt, outcome="proposed")
 
         self._lock()
         now = manifests.rewritten(environment, change.edit) if change.edit else None
         if packages.installed(prefix) != installed or now != rewrite:
             raise Unusable("The environment changed after it was checked. Run the command again.")
-        python = before._evidence.python
-        unmet = conflicts.find(prefix, installed, python)
+        unmet = conflicts.find(prefix, installed, evidence.python)
         about = Record(run=self._run, code=finding.code, packages=installed, manifests=project)
-        snapshot = self._install(about, rewrite, steps)
-        if snapshot is None:
-            return ended("interrupted" if self._cancel.is_set() else "failed")
+        words = {name_of(word) for step in steps for word in step}
+        about = replace(about, asked_for=tuple(sorted(filter(None, words))))
+        snapshot = self._take_snapshot(about, rewrite)
+        if snapshot is None or not self._install(snapshot, rewrite, steps):
+            undone = self._put_back(snapshot) if snapshot else None
+            outcome: Outcome = "interrupted" if self._cancel.is_set() else "failed"
+            kept = undone is not None and not undone.whole
+            return replace(attempt, outcome=outcome, kept=kept, undo=undone)
 
+        # Which dependencies the installer replaces is known only now.
+        left = packages.own_builds(prefix)
+        gone = {n: what for n, what in builds.items() if left.get(n) != what}
+        gone = {n: what for n, what in gone.items() if name_of(n) not in named}
+        if gone and not (
+            self._may_replace(gone) and dialogue.consents("Keep the fix all the same?")
+        ):
+            undone = self._put_back(snapshot)
+            return replace(attempt, kept=not undone.whole, undo=undone)
+        return self._prove(attempt, finding, snapshot, unmet)
+
+    def _prove(
+        self,
+        attempt: Attempt,
+        finding: Finding,
+        snapshot: Snapshot,
+        unmet: list[conflicts.Conflict],
+    ) -> Attempt:
+        """Check again, and offer the undo if the change did no good."""
+        dialogue, before = self._dialogue, self._result.after
         dialogue.say("Checking again.")
         after = self._check()
         present = snapshot.record.packages_after
-        changed = packages.differences(installed, present)
-        broken = conflicts.caused_by(changed, unmet, conflicts.find(prefix, present, python))
+        changed = packages.differences(snapshot.record.packages, present)
+        unmet_now = conflicts.find(snapshot.prefix, present, before._evidence.python)
+        broken = conflicts.caused_by(changed, unmet, unmet_now)
         outcome = judge(finding, before, after, broke_others=bool(broken))
         self._show(after)
         dialogue.show(render.comparison(before, after, changed))
         dialogue.show(render.verdict(outcome, broken, dialogue.style))
+        attempt = replace(attempt, outcome=outcome, packages=tuple(changed), kept=True)
         if outcome in ("not_helped", "made_worse") and dialogue.consents("Undo the change?"):
-            return ended(outcome, *changed, kept=not put_back(snapshot, dialogue))
-        result.after = after
-        self._history.keep_only(self._run)
-        return ended(outcome, *changed, kept=True)
+            undone = self._put_back(snapshot)
+            attempt = replace(attempt, kept=not undone.whole, undo=undone)
+        if attempt.kept:
+            self._result.after = after
+        return attempt
 
-    def _install(
-        self, about: Record, rewrite: manifests.Rewrite | None, steps: list[Arguments]
-    ) -> Snapshot | None:
-        """Make the whole change, or else leave everything as it was and return None."""
-        dialogue, history = self._dialogue, self._history
-        dialogue.say("Saving the present state, then starting the installer.")
+    def _may_replace(self, builds: Mapping[str, str]) -> bool:
+        """Name the user's own builds that the fix replaces. --yes alone is no consent to that."""
+        dialogue = self._dialogue
+        dialogue.show_lines(render.own_builds(builds, dialogue.style))
+        options = [f"--replace {name}" for name in builds if name_of(name) not in self._replaceable]
+        if options and dialogue.is_unattended:
+            dialogue.say(
+                "--yes alone never replaces a checkout or a fork. "
+                f"Run the command without --yes, or add: {' '.join(options)}"
+            )
+            return False
+        return True
+
+    def _take_snapshot(self, about: Record, rewrite: manifests.Rewrite | None) -> Snapshot | None:
+        self._dialogue.say("Saving the present state, then starting the installer.")
         try:
-            snapshot = history.take(about, self._cancel)
+            snapshot = self._history.take(about, self._cancel)
         except OSError as error:
             why = error.strerror or "interrupted"
-            dialogue.say(f"Nothing was changed, because no undo could be prepared: {why}.")
+            self._dialogue.say(f"Nothing was changed, because no undo could be prepared: {why}.")
             return None
-        env, to_stderr = installer.variables(self._evidence), not dialogue.terminal.wants_text
+        if rewrite and content(rewrite.path) != rewrite.before.encode():
+            snapshot.discard()
+            raise Unusable(f"{rewrite.path} has just been edited. Run the command again.")
+        return snapshot
+
+    def _install(
+        self, snapshot: Snapshot, rewrite: manifests.Rewrite | None, steps: list[Arguments]
+    ) -> bool:
+        """Whether the whole change was made."""
+        dialogue, on_start = self._dialogue, self._history.note_installer
+        env, to_stderr = destination.variables(self._evidence), not dialogue.terminal.wants_text
         try:
             if rewrite:
                 write_manifest(rewrite.path, rewrite.after.encode())
             for step in steps:
-                failure = installer.run(step, env, self._cancel, history.note_installer, to_stderr)
+                failure = installer.run(step, env, self._cancel, on_start, to_stderr)
                 if failure or self._cancel.is_set():
                     break
             else:
                 snapshot.finish()
-                return snapshot
+                return True
         except OSError as error:
             failure = f"A file could not be written: {error}."
         dialogue.say("The fix was interrupted." if self._cancel.is_set() else str(failure))
-        put_back(snapshot, dialogue)
-        return None
+        return False
+
+    def _put_back(self, snapshot: Snapshot) -> Undone:
+        try:
+            record = snapshot.record if snapshot.record.finished else snapshot.observed()
+        except OSError as error:
+            raise Unusable(
+                f"The environment cannot be read, so no undo was made: {error}."
+            ) from None
+        added = sorted(record.packages_after.keys() - record.packages.keys())
+        if added and not record.finished:  # No table has shown them, and one may be the user's.
+            self._dialogue.say(f"Taking back what was installed so far: {listed(added)}.")
+        return put_back(snapshot, record, self._evidence.python, self._dialogue)
 
     def _lock(self) -> None:
         if not self._is_locked:
@@ -153,16 +238,16 @@ class Fixer:
         """What a killed installer left half done is no ground to build on."""
         if self._evidence.target.via or not self._history.prefix:
             return
-        if any(not snapshot.record.finished for snapshot in self._history.snapshots()):
+        if any(snapshot.is_half_done for snapshot in self._history.snapshots()):
             raise Unusable(
-                "Another fix of this environment is running, or was cut off. If it was cut off, "
-                f"go back first with: {fix_command(self._evidence, undo=True)}"
+                "Another fix of this environment is running, or a fix or an undo was cut off. If "
+                f"none is running, go back first with: {fix_command(self._evidence, undo=True)}"
             )
 
     def _show(self, report: Report) -> None:
         self._dialogue.show(text.render(report, self._dialogue.style).rstrip("\n"))
 
     def _show_how_to_undo(self) -> None:
-        size = sum(snapshot.size for snapshot in self._history.snapshots())
-        command, style = fix_command(self._evidence, undo=True), self._dialogue.style
-        self._dialogue.show(render.how_to_undo(command, self._history.folder, size, style))
+        if self._history.snapshots():
+            command = fix_command(self._evidence, undo=True)
+            self._dialogue.show(render.how_to_undo(command, self._history, self._dialogue.style))

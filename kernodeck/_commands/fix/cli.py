@@ -15,9 +15,17 @@ if TYPE_CHECKING:
 @click.option("--yes", is_flag=True, help="Consent to every change, without being asked.")
 @click.option("--dry-run", is_flag=True, help="Show the change, and make none.")
 @click.option("--undo", is_flag=True, help="Go back to before the last fix.")
+@click.option(
+    "--replace",
+    multiple=True,
+    metavar="PACKAGE",
+    help="Let --yes replace this editable checkout or fork.",
+)
 @options.shared(without=("jobs", "form"))
 @click.pass_obj
-def command(as_module: bool, /, yes: bool, dry_run: bool, undo: bool, **given: Any) -> None:
+def command(
+    as_module: bool, /, yes: bool, dry_run: bool, undo: bool, replace: tuple[str, ...], **given: Any
+) -> None:
     """Apply the package fix that the check gives, and prove it. It asks first.
 
     \b
@@ -43,9 +51,10 @@ def command(as_module: bool, /, yes: bool, dry_run: bool, undo: bool, **given: A
             return checking.check_one(target, plan, terminal, cancel)
 
         first = check()
-        result = (
-            take_back(first, check, dialogue) if undo else apply.Fixer(first, check, dialogue).run()
-        )
+        if undo:
+            result = take_back(first, check, dialogue)
+        else:
+            result = apply.Fixer(first, check, dialogue, replace).run()
     data = result.to_dict(wanted.details)
     if unsaved := checking.save(lambda: data, wanted):
         warn(unsaved.summary)

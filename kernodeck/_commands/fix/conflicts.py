@@ -4,6 +4,7 @@ pip and uv replace a package even where a third one rules the new version out, a
 only at what PyTorch needs. So a fix could pass its check, and break the user's other packages.
 """
 
+import re
 from collections.abc import Mapping
 
 from packaging.requirements import Requirement
@@ -13,7 +14,9 @@ from kernodeck._diagnose.requirement_lines import in_force, is_met, pin_of
 from kernodeck._model.facts import Python
 from kernodeck._model.frozen import frozen
 from probe_worker import files
-from probe_worker.stages.requirements import REQUIRES, RUNTIMES, normalized
+from probe_worker.stages.requirements import RUNTIMES, normalized
+
+REQUIRES = re.compile(r"^Requires-Dist: *(.+)", re.M)
 
 
 @frozen
@@ -29,12 +32,16 @@ def find(prefix: str, installed: Mapping[str, Package], python: Python) -> list[
     for name, package in installed.items():
         if name.startswith(RUNTIMES):
             continue  # The libraries of a replaced build stay behind, and nothing uses them.
-        metadata = (files.read(prefix, package.metadata, "METADATA") or "").replace("\r\n", "\n")
-        for requirement in in_force(REQUIRES.findall(metadata.partition("\n\n")[0]), python):
+        for requirement in in_force(requirement_lines(prefix, package), python):
             version = versions.get(normalized(requirement.name))
-            if version is None or _rules_out(requirement, version):
+            if version is None or rules_out(requirement, version):
                 conflicts.append(Conflict(name, pin_of(requirement), version))
     return conflicts
+
+
+def requirement_lines(prefix: str, package: Package) -> list[str]:
+    metadata = (files.read(prefix, package.metadata, "METADATA") or "").replace("\r\n", "\n")
+    return REQUIRES.findall(metadata.partition("\n\n")[0])
 
 
 def caused_by(
@@ -47,7 +54,7 @@ def caused_by(
     return [conflict for conflict in new if conflict.package not in renewed]
 
 
-def _rules_out(requirement: Requirement, version: str) -> bool:
+def rules_out(requirement: Requirement, version: str) -> bool:
     try:
         return not is_met(requirement, version)
     except ValueError:

@@ -24,8 +24,17 @@ class Dialogue:
             with suppress(OSError):
                 click.echo(text, err=True)
 
+    def show_lines(self, lines: list[str]) -> None:
+        if lines:
+            self.show("\n".join(["", *lines]))
+
     def say(self, sentences: str) -> None:
         self.show(f"\n{self.style.wrap(printable(sentences))}")
+
+    @property
+    def is_unattended(self) -> bool:
+        """Whether every question would be answered with yes, unseen."""
+        return self._yes and not self._dry
 
     def consents(self, question: str) -> bool:
         if self._dry:

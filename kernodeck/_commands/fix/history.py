@@ -1,4 +1,7 @@
-"""The folder in an environment that holds its snapshots, and the lock that guards it."""
+"""The folder in an environment that holds its snapshots, and the lock that guards it.
+
+A snapshot goes only when it has been undone: it may hold the last copy of a patch or of a build.
+"""
 
 import os
 import shutil
@@ -9,6 +12,7 @@ from contextlib import contextmanager, suppress
 import filelock
 import psutil
 
+from kernodeck._commands.fix.restore import ASIDE
 from kernodeck._commands.fix.snapshot import RECORD, Record, Snapshot, Unusable
 from probe_worker import files
 
@@ -37,11 +41,10 @@ class History:
             shutil.rmtree(folder, ignore_errors=True)
             raise
 
-    def keep_only(self, run: str) -> None:
-        """Each snapshot holds a whole PyTorch, so those of earlier runs go."""
-        for snapshot in self.snapshots():
-            if snapshot.record.run != run:
-                snapshot.discard()
+    @property
+    def moved_aside(self) -> list[str]:
+        """The folders of files that were in the way of an undo."""
+        return [name for name in files.listing(self.folder) if name.startswith(ASIDE)]
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Runs a package manager with the user's own settings, on the checked environment only."""
+"""Runs a package manager, and ends it on an interrupt."""
 
 import os
 import shutil
@@ -12,14 +12,10 @@ from contextlib import suppress
 import psutil
 
 from kernodeck._commands.fix.snapshot import Unusable
-from kernodeck._diagnose.fixes.shell import real_path
 from kernodeck._model.change import Arguments
-from kernodeck._model.evidence import Evidence
 
 TIMEOUT_S = 3 * 3600  # Enough for 5 GB at 4 Mbit/s.
 GRACE_S = 5
-# Settings that would send packages to another place, or hide from the installer what is missing.
-MISLEADING = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PYTHONPATH", "CONDA_PREFIX", "VIRTUAL_ENV")
 
 
 def located(steps: Sequence[Arguments]) -> list[Arguments]:
@@ -39,19 +35,10 @@ def _program(name: str) -> str:
     return path
 
 
-def variables(evidence: Evidence) -> dict[str, str]:
-    """Indexes, proxies and certificates pass through. The environment to change is set here."""
-    prefix, manager = real_path(evidence.python.prefix or ""), evidence.environment.manager
-    env = {name: value for name, value in os.environ.items() if name not in MISLEADING}
-    env |= {"PIP_USER": "false", "PYTHONNOUSERSITE": "1", "PYTHONSAFEPATH": "1"}
-    env |= {"CONDA_ALWAYS_YES": "true", "MAMBA_ALWAYS_YES": "true"}  # The user has been asked.
-    if manager == "poetry":
-        env["VIRTUAL_ENV"] = prefix
-    if manager == "uv-project":
-        # If the project asked for another Python, uv would delete the environment and its undo.
-        python = real_path(evidence.python.executable or "")
-        env |= {"UV_PROJECT_ENVIRONMENT": prefix, "UV_PYTHON": python}
-    return env
+def tool_of(step: Arguments) -> str:
+    if "pip" in step[1:4] and "-m" in step[1:3]:
+        return "pip"
+    return os.path.basename(step[0]).lower().removesuffix(".exe")
 
 
 def run(
@@ -62,7 +49,7 @@ def run(
     to_stderr: bool,
 ) -> str | None:
     """Why the step failed, or None. It writes straight to the terminal, with its progress bars."""
-    name = "pip" if "pip" in step[1:4] and "-m" in step[1:3] else os.path.basename(step[0])
+    name = tool_of(step)
     output = sys.stderr if to_stderr else None
     try:
         process = subprocess.Popen(step, env=env, stdin=subprocess.DEVNULL, stdout=output)

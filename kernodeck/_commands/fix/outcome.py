@@ -25,12 +25,22 @@ UNSUCCESSFUL = ("refused", "not_helped", "made_worse", "failed")
 
 
 @frozen
+class Undone:
+    whole: bool  # Whether all that the fix changed is back.
+    identical: bool = False  # Whether a comparison then found everything as it was before the fix.
+    moved_aside: tuple[str, ...] = ()
+    differing: tuple[str, ...] = ()
+
+
+@frozen
 class Attempt:
     code: str
     command: str | None  # In its shareable form.
     outcome: Outcome
     kept: bool = False  # Whether the environment still has the change.
     packages: tuple[Difference, ...] = ()
+    in_use_by: tuple[int, ...] = ()  # Process ids.
+    undo: Undone | None = None
 
 
 @dataclass
@@ -53,6 +63,8 @@ class Result:
         changes = [to_data(attempt) for attempt in self.attempts]
         for change in () if details else changes:
             del change["packages"]  # The names of a project's own packages are private.
+            if change["undo"]:
+                del change["undo"]["moved_aside"], change["undo"]["differing"]
         return {
             "schema_version": SCHEMA_VERSION,
             "outcome": self.outcome,

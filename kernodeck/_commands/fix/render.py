@@ -1,13 +1,14 @@
 """What `kernodeck fix` says: the change that it proposes, and what came of it."""
 
 import difflib
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from kernodeck._commands.fix.conflicts import Conflict
+from kernodeck._commands.fix.history import History
 from kernodeck._commands.fix.manifests import Rewrite
 from kernodeck._commands.fix.outcome import Outcome
 from kernodeck._commands.fix.packages import Difference, Package
+from kernodeck._commands.fix.processes import Users
 from kernodeck._diagnose.fixes.pins import name_of
 from kernodeck._formats.text import Style
 from kernodeck._model.change import Change
@@ -31,17 +32,17 @@ def proposal(
     rewrite: Rewrite | None,
     style: Style,
 ) -> str:
-    rows = [_purpose(requirement, installed) for requirement in change.requirements]
+    table = [_purpose(requirement, installed) for requirement in change.requirements]
     if change.removals:
-        rows.append(("Remove", f"{listed(change.removals)}, of the present build"))
+        table.append(("Remove", f"{listed(change.removals)}, of the present build"))
     if change.index_url:
-        rows.append(("From", change.index_url))
-    lines = ["", f"{style.paint('The fix', bold=True)}  [{code}]", *_rows(rows)]
+        table.append(("From", change.index_url))
+    lines = ["", f"{style.paint('The fix', bold=True)}  [{code}]", *rows(table)]
     if rewrite or any("add" in step for step in change.steps):
-        lines += _rows([("Edit", f"{manifests[0]}, and its lock file")])
+        lines += rows([("Edit", f"{manifests[0]}, and its lock file")])
     if rewrite:
         lines += (f"{'':13}{printable(line)}" for line in _changed_lines(rewrite))
-    lines += _rows([("Run", local(change.command))])
+    lines += rows([("Run", local(change.command))])
     note = (
         "The installer also brings what these packages need. Replaced files are kept for an undo."
     )
@@ -64,18 +65,20 @@ def _changed_lines(rewrite: Rewrite) -> Iterator[str]:
     return (f"{line[0]} {line[1:]}" for line in list(lines)[2:] if line[0] != "@" and line[1:])
 
 
-def undo_proposal(packages: Sequence[Difference], manifests: Sequence[str], style: Style) -> str:
-    rows = [*map(_difference, packages), *(("Restore", manifest) for manifest in manifests)]
-    rows = rows or [("Restore", "the files that the fix replaced. No version changes.")]
-    return "\n".join([style.paint("The undo", bold=True), *_rows(rows)])
+def own_builds(builds: Mapping[str, str], style: Style) -> list[str]:
+    lines = (f"{name} is {what}. The fix replaces it." for name, what in builds.items())
+    return [style.paint(style.wrap(printable(line)), "yellow") for line in lines]
 
 
-def _difference(package: Difference) -> tuple[str, str]:
-    if package.before and package.after:
-        return "Replace", f"{package.name} {package.before} with {package.after}"
-    if package.after:
-        return "Install", f"{package.name} {package.after}"
-    return "Remove", f"{package.name} {package.before}"
+def in_use(users: Users, style: Style) -> list[str]:
+    lines = []
+    if users.names:
+        warning = "These running processes use this environment, and may fail if it changes:"
+        lines.append(style.paint(style.wrap(warning), "yellow"))
+        lines += rows((str(pid), name) for pid, name in users.names.items())
+    if not users.complete:
+        lines.append(style.wrap("Not every running process could be looked at in time."))
+    return lines
 
 
 def comparison(before: Report, after: Report, packages: Sequence[Difference]) -> str:
@@ -110,19 +113,18 @@ def _warnings(report: Report) -> str:
     return ", ".join(f.code for f in report.findings if f.severity == "warning") or "none"
 
 
-def how_to_undo(command: str, folder: str, size: int, style: Style) -> str:
-    kept = f"The undo takes {size / 2**20:,.0f} MiB in {printable(folder)}."
-    advice = style.wrap(f"{kept} Delete that folder to free the space, or go back with:")
+def how_to_undo(command: str, history: History, style: Style) -> str:
+    snapshots = history.snapshots()
+    size, runs = sum(one.size for one in snapshots), len({one.record.run for one in snapshots})
+    subject = "The undo takes" if runs == 1 else f"The undos of {runs} fixes take"
+    kept = f"{subject} {size / 2**20:,.0f} MiB in {history.folder}."
+    what = "that folder"
+    if history.moved_aside:
+        kept += f" Files that may be yours are there too, in {listed(history.moved_aside)}."
+        what = "the numbered folders"
+    advice = style.wrap(printable(f"{kept} Delete {what} to free the space, or go back with:"))
     return f"{advice}\n  {style.paint(command, 'cyan')}"
 
 
-def lost_files(paths: Sequence[str]) -> str:
-    folders = listed(list(dict.fromkeys(map(os.path.dirname, paths)))[:5])
-    return (
-        f"The installer wrote into {len(paths)} of the saved files, so these could not be put "
-        f"back. They are in {folders}. Reinstall the packages that own them."
-    )
-
-
-def _rows(rows: Iterable[tuple[str, str]]) -> Iterator[str]:
-    return (f"  {label:<10} {printable(text)}" for label, text in rows)
+def rows(table: Iterable[tuple[str, str]]) -> Iterator[str]:
+    return (f"  {label:<10} {printable(text)}" for label, text in table)

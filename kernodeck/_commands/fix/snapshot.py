@@ -1,4 +1,4 @@
-"""An environment's files as they were before a fix, and the way back to them.
+"""An environment's files as they were before a fix, and what the fix then installed.
 
 Each file gets a second name, a hard link, in the snapshot's folder. That takes no space, and an
 installer that deletes or replaces the file leaves the second name as it was. So an undo needs
@@ -9,22 +9,23 @@ import json
 import os
 import shutil
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, field, replace
 
-from kernodeck._commands.fix import packages
+from kernodeck._commands.fix import ownership, packages, tree
 from kernodeck._commands.fix.packages import Package
 from kernodeck._model.frozen import frozen
 from kernodeck._model.loading import load
 from kernodeck._support import files
 
 RECORD = "record.json"
-RECORD_VERSION = 1
-# What installers write to. A virtual environment's folder may hold the user's project too.
-VENV_FOLDERS = ("bin", "scripts", "lib", "lib64", "library", "include", "share", "etc", "man")
-NOT_OF_A_CONDA_ENVIRONMENT = ("envs", "pkgs", "var")
-FOLDER = "folder"
+RECORD_VERSION = 2  # Version 1 lacks `asked_for` and `installed`.
+RESERVE = "reserve"  # Space that an undo frees for itself, if the installer has filled the disk.
+RESERVE_PER_FOLDER = 8192
+UNDO_BEGUN = "undo-begun"
+FROM_ENSUREPIP = ("pip", "setuptools")
+CONDAS_DIARIES = ("history", "pixi", ".pixi-environment-fingerprint")  # They are in conda-meta.
 
 
 @frozen
@@ -34,13 +35,24 @@ class Record:
     code: str = ""
     packages: Mapping[str, Package] = field(default_factory=dict)
     manifests: tuple[str, ...] = ()
+    asked_for: tuple[str, ...] = ()  # The names in the installer's commands.
     place: str = ""  # Where the environment was. The paths of the manifests hold only there.
-    # Each path with its `_signature`. The saved file is named for its place in this order.
+    # Each path with its `tree.signature`. The saved file is named for its place in this order.
     entries: Mapping[str, str] = field(default_factory=dict)
     # The rest is filled in when the installer has ended. If kernodeck was killed, it never is.
     finished: bool = False
-    changed: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()  # By anyone, while the installer ran.
     packages_after: Mapping[str, Package] = field(default_factory=dict)
+    # The files of the packages that the fix installed, each with the digest that it came with.
+    installed: Mapping[str, str] = field(default_factory=dict)
+
+
+@frozen
+class Manifest:
+    path: str
+    before: bytes
+    after: bytes | None  # None if the installer did not finish.
+    now: bytes | None
 
 
 class Unusable(Exception):
@@ -54,22 +66,30 @@ class Snapshot:
     @classmethod
     def take(cls, prefix: str, folder: str, about: Record, cancel: threading.Event) -> "Snapshot":
         """The record is written last, so a folder without one holds nothing of value."""
-        for site in {os.path.dirname(package.metadata) for package in about.packages.values()}:
-            real = os.path.realpath(os.path.join(prefix, site))
-            if not real.startswith(os.path.join(os.path.realpath(prefix), "")):
-                raise Unusable(f"Its packages are in {real}, where no undo would reach them.")
-        entries = dict(_scan(prefix))
+        owned = ownership.files(prefix, about.packages.values())
+        entries = tree.scan(prefix, owned)
+        homes = tree.with_parents([*owned, *map(ownership.listing, about.packages.values())])
+        for path in sorted(homes.difference(owned)):
+            whole = os.path.join(prefix, path)
+            if os.path.islink(whole) and os.path.isdir(whole) and not tree.is_inside(whole, prefix):
+                raise Unusable(
+                    f"{whole} is a link to {os.path.realpath(whole)}. The installer could change "
+                    "the packages there, where no undo would reach them."
+                )
         manifests = tuple(filter(os.path.exists, about.manifests))
         record = replace(about, record_version=RECORD_VERSION, entries=entries, manifests=manifests)
         record = replace(record, place=os.path.realpath(prefix))
         snapshot = cls(prefix, folder, record)
         os.makedirs(os.path.join(folder, "files"))
-        for path, saved in snapshot._saved_files():
+        for path, saved in snapshot.saved_files():
             if cancel.is_set():
                 raise InterruptedError
             _keep(os.path.join(prefix, path), saved)
-        for number, manifest in enumerate(manifests):
-            shutil.copy2(manifest, snapshot._manifest(number, "before"))
+        for manifest in manifests:
+            shutil.copy2(manifest, snapshot._copy_of(manifest, "before"))
+        reserve = RESERVE_PER_FOLDER * list(entries.values()).count(tree.FOLDER)
+        reserve += 2 * sum(map(os.path.getsize, manifests))
+        files.write_new(os.path.join(folder, RESERVE), os.urandom(reserve))
         files.write_new(os.path.join(folder, RECORD), json.dumps(asdict(record)).encode())
         return snapshot
 
@@ -80,9 +100,9 @@ class Snapshot:
                 record = load(Record, json.load(file))  # orjson refuses names that are not UTF-8.
         except (OSError, ValueError, RecursionError):
             record = Record()
-        paths = (*record.entries, *record.changed)
+        paths = (*record.entries, *record.changed, *record.installed)
         escapes = any(os.path.isabs(path) or os.pardir in path.split(os.sep) for path in paths)
-        if record.record_version != RECORD_VERSION or not record.entries or escapes:
+        if record.record_version not in (1, RECORD_VERSION) or not record.entries or escapes:
             raise Unusable(
                 f"The record in {folder} is damaged, or from a newer kernodeck. "
                 "Delete that folder to do without its undo."
@@ -91,19 +111,83 @@ class Snapshot:
 
     def finish(self) -> None:
         """Note what the fix changed, and let go of every other file."""
-        changed = self._changed_now()
-        for number, manifest in enumerate(self.record.manifests):
-            shutil.copy2(manifest, self._manifest(number, "after"))
-        after = packages.installed(self.prefix)
-        record = replace(self.record, finished=True, changed=changed, packages_after=after)
+        self._free_the_reserve()
+        record = replace(self.observed(), finished=True)
+        for manifest in record.manifests:
+            shutil.copy2(manifest, self._copy_of(manifest, "after"))
         data = json.dumps(asdict(record)).encode()
         files.write_new(draft := os.path.join(self.folder, "finished.json"), data)
         os.replace(draft, os.path.join(self.folder, RECORD))
-        self.record, needed = record, set(changed)
-        for path, saved in self._saved_files():
+        self.record, needed = record, set(record.changed)
+        for path, saved in self.saved_files():
             if path not in needed:
                 with suppress(OSError):  # Windows keeps a library that is in use.
                     os.unlink(saved)
+
+    def observed(self) -> Record:
+        """The record, with all that has changed up to now."""
+        record, present = self.record, packages.installed(self.prefix)
+        owned = ownership.files(self.prefix, present.values())
+        changed = tree.changed(record.entries, tree.scan(self.prefix, [*record.entries, *owned]))
+        ours = {name: one for name, one in present.items() if not self._is_anothers(name, one)}
+        record = replace(record, changed=changed, packages_after=ours)
+        return replace(record, installed=self._installed_by(record))
+
+    def _is_anothers(self, name: str, package: Package) -> bool:
+        """Whether someone else added it meanwhile. pip marks what its command line named."""
+        known = (*self.record.packages, *self.record.asked_for, *FROM_ENSUREPIP)
+        if not self.record.asked_for or package.origin != "pip" or name in known:
+            return False
+        return os.path.exists(os.path.join(self.prefix, package.metadata, "REQUESTED"))
+
+    def as_known(self) -> Record:
+        """The record for an undo that comes later, when others may have been at work too."""
+        record = self.record
+        if record.record_version == 1:
+            record = self._from_version_1()
+        if not record.finished:  # The installer's files cannot be told from anyone else's.
+            return replace(self.observed(), packages=record.packages, installed={})
+        return record
+
+    def _from_version_1(self) -> Record:
+        """It has no digests. The packages' own lists give them, if none was written since."""
+        before, after = (
+            {
+                name: replace(one, metadata=packages.without_links(self.prefix, one.metadata))
+                for name, one in side.items()
+            }
+            for side in (self.record.packages, self.record.packages_after)
+        )
+        record = replace(self.record, packages=before, packages_after=after)
+        if self.was_moved:  # In a copy, the times of the files prove nothing.
+            return record
+        ended = os.stat(os.path.join(self.folder, RECORD)).st_mtime_ns
+        return replace(record, installed=self._installed_by(record, ended))
+
+    def _installed_by(self, record: Record, until_ns: int | None = None) -> dict[str, str]:
+        changed = set(record.changed)
+        # A fix installs from indexes. A fork that came meanwhile is somebody else's work.
+        forks = packages.own_builds(self.prefix)
+        new = [
+            package
+            for name, package in record.packages_after.items()
+            if ownership.listing(package) in changed
+            and (name not in forks or package == record.packages.get(name))
+        ]
+        found = ownership.as_installed(self.prefix, new, until_ns)
+        diaries = (os.path.join("conda-meta", name) for name in CONDAS_DIARIES)
+        for path in changed.intersection(diaries) if until_ns is None else ():
+            found[path] = tree.digest(os.path.join(self.prefix, path)) or ownership.UNKNOWN
+        return found
+
+    @property
+    def was_moved(self) -> bool:
+        return self.record.place != os.path.realpath(self.prefix)
+
+    @property
+    def is_half_done(self) -> bool:
+        """Whether the fix, or its undo, began and did not end."""
+        return not self.record.finished or os.path.exists(os.path.join(self.folder, UNDO_BEGUN))
 
     @property
     def size(self) -> int:
@@ -111,97 +195,37 @@ class Snapshot:
         with os.scandir(os.path.join(self.folder, "files")) as saved:
             return sum(entry.stat(follow_symlinks=False).st_size for entry in saved)
 
-    def edited_manifests(self) -> list[str]:
+    def edited_manifests(self) -> list[Manifest]:
         """Those that an undo would write."""
-        return [manifest for _, manifest in self._manifests_to_restore()]
+        found = []
+        for path in self.record.manifests:
+            before, after = (content(self._copy_of(path, when)) for when in ("before", "after"))
+            now = content(path)
+            if before is not None and before not in (now, after):
+                found.append(Manifest(path, before, after, now))
+        return found
 
-    def changed_since(self) -> list[str]:
-        """What the fix changed and someone then changed again. An undo would destroy that."""
-        record, now = self.record, packages.installed(self.prefix)
-        if not record.finished:
-            return []
-        folders = {*record.changed, *map(os.path.dirname, record.changed)}
-        sides = (record.packages, record.packages_after)
-        touched = {name for side in sides for name in side if side[name].metadata in folders}
-        later = [
-            name
-            for name in sorted(touched.intersection(now))
-            if now[name].version not in (side[name].version for side in sides if name in side)
-        ]
-        for number, manifest in self._manifests_to_restore():
-            if _content(manifest) != _content(self._manifest(number, "after")):
-                later.append(manifest)
-        return later
+    def saved_files(self) -> Iterator[tuple[str, str]]:
+        for number, (path, signature) in enumerate(self.record.entries.items()):
+            if signature != tree.FOLDER:
+                yield path, os.path.join(self.folder, "files", str(number))
 
-    def restore(self, displaced: str | None = None) -> list[str]:
-        """Put everything back, and return the paths that could not be. It can be run again.
-
-        What is in the way is deleted or, if a folder is given for it, moved there.
-        """
-        before, saved_as = self.record.entries, dict(self._saved_files())
-        changed = self.record.changed if self.record.finished else self._changed_now()
-        lost = []
-        # Removing comes first, which makes room on a full disk.
-        for path in sorted(changed, reverse=True):
-            if path not in before:
-                self._clear(path, displaced)
-        for path in sorted(filter(before.__contains__, changed)):
-            target = os.path.join(self.prefix, path)
-            if before[path] == FOLDER:
-                if not os.path.isdir(target):
-                    self._clear(path, displaced)
-                os.makedirs(target, exist_ok=True)
-            elif _is_unchanged(saved_as[path], before[path]):
-                self._clear(path, displaced)
-                os.makedirs(os.path.dirname(target), exist_ok=True)
-                os.replace(saved_as[path], target)
-            elif not _is_unchanged(target, before[path]):
-                lost.append(path)
-        for number, manifest in self._manifests_to_restore():
-            if displaced and os.path.exists(manifest):
-                os.makedirs(displaced, exist_ok=True)
-                shutil.copy2(manifest, displaced)
-            write_manifest(manifest, _content(self._manifest(number, "before")) or b"")
-        return lost
+    def begin_undo(self) -> None:
+        self._free_the_reserve()
+        with suppress(OSError):  # On a full disk, the undo must still go ahead.
+            os.mkdir(os.path.join(self.folder, UNDO_BEGUN))
 
     def discard(self) -> None:
         with suppress(FileNotFoundError):
             os.unlink(os.path.join(self.folder, RECORD))
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _clear(self, path: str, displaced: str | None) -> None:
-        target = os.path.join(self.prefix, path)
-        if os.path.isdir(target) and not os.path.islink(target):
-            shutil.rmtree(os.path.join(target, "__pycache__"), ignore_errors=True)
-            with suppress(OSError):  # It stays if something was put into it after the fix.
-                os.rmdir(target)
-        elif os.path.lexists(target) and displaced:
-            os.makedirs(os.path.dirname(os.path.join(displaced, path)), exist_ok=True)
-            os.replace(target, os.path.join(displaced, path))
-        elif os.path.lexists(target):
-            os.unlink(target)
+    def _free_the_reserve(self) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(os.path.join(self.folder, RESERVE))
 
-    def _changed_now(self) -> tuple[str, ...]:
-        before, now = self.record.entries, dict(_scan(self.prefix))
-        return tuple(path for path in {**before, **now} if before.get(path) != now.get(path))
-
-    def _saved_files(self) -> Iterator[tuple[str, str]]:
-        for number, (path, signature) in enumerate(self.record.entries.items()):
-            if signature != FOLDER:
-                yield path, os.path.join(self.folder, "files", str(number))
-
-    def _manifest(self, number: int, when: str) -> str:
-        return os.path.join(
-            self.folder, f"{when}-{os.path.basename(self.record.manifests[number])}"
-        )
-
-    def _manifests_to_restore(self) -> Sequence[tuple[int, str]]:
-        found = []
-        for number, manifest in enumerate(self.record.manifests):
-            before = _content(self._manifest(number, "before"))
-            if before not in (None, _content(manifest), _content(self._manifest(number, "after"))):
-                found.append((number, manifest))
-        return found
+    def _copy_of(self, manifest: str, when: str) -> str:
+        return os.path.join(self.folder, f"{when}-{os.path.basename(manifest)}")
 
 
 def write_manifest(path: str, data: bytes) -> None:
@@ -212,46 +236,10 @@ def write_manifest(path: str, data: bytes) -> None:
     os.chmod(path, mode)
 
 
-def _content(path: str) -> bytes | None:
+def content(path: str) -> bytes | None:
     with suppress(FileNotFoundError), open(path, "rb") as file:
         return file.read()
     return None
-
-
-def _scan(prefix: str) -> Iterator[tuple[str, str]]:
-    by_conda = os.path.isdir(os.path.join(prefix, "conda-meta"))
-
-    def belongs(name: str) -> bool:
-        if by_conda:
-            return name not in NOT_OF_A_CONDA_ENVIRONMENT and not name.startswith(".")
-        return name.lower() in VENV_FOLDERS
-
-    waiting = [""]
-    while waiting:
-        folder = waiting.pop()
-        with os.scandir(os.path.join(prefix, folder)) as entries:
-            for entry in entries:
-                if not (folder or belongs(entry.name)):
-                    continue
-                path = os.path.join(folder, entry.name)
-                if entry.is_dir(follow_symlinks=False):
-                    waiting.append(path)
-                    yield path, FOLDER
-                else:
-                    yield path, _signature(entry.path)
-
-
-def _signature(path: str) -> str:
-    """What tells whether a file was replaced or written to. The last word is its identity."""
-    status = os.lstat(path)
-    if os.path.islink(path):
-        return f"link to {os.readlink(path)} 0"
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ino}"
-
-
-def _is_unchanged(path: str, signature: str) -> bool:
-    """A copy counts, though it is another file."""
-    return os.path.lexists(path) and _signature(path).split()[:-1] == signature.split()[:-1]
 
 
 def _keep(path: str, saved: str) -> None:

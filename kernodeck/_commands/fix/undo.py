@@ -1,16 +1,18 @@
 """`kernodeck fix --undo`: back to before the last `kernodeck fix`."""
 
 import os
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from kernodeck._commands.fix import packages, render
+from kernodeck._commands.fix import later, packages, processes, render, render_undo
 from kernodeck._commands.fix.dialogue import Dialogue
 from kernodeck._commands.fix.history import History
-from kernodeck._commands.fix.outcome import Attempt, Outcome, Result
-from kernodeck._commands.fix.snapshot import Snapshot, Unusable
+from kernodeck._commands.fix.outcome import Attempt, Outcome, Result, Undone
+from kernodeck._commands.fix.packages import Package
+from kernodeck._commands.fix.restore import Restorer
+from kernodeck._commands.fix.snapshot import Record, Snapshot, Unusable
 from kernodeck._diagnose.fixes.shell import real_path
 from kernodeck._formats import text
+from kernodeck._model.facts import Python
 from kernodeck._model.report import Report
 from kernodeck._model.text import listed
 
@@ -32,58 +34,69 @@ def undo(first: Report, check: Callable[[], Report], dialogue: Dialogue) -> Resu
 
 
 def _undo_last_run(result: Result, dialogue: Dialogue) -> Outcome:
-    history = History(_prefix(result.before))
+    history, python = History(_prefix(result.before)), result.before._evidence.python
     snapshots = _last_run(history)
-    _refuse_to_destroy_later_changes(snapshots[0])
     now = packages.installed(history.prefix)
-    manifests = dict.fromkeys(path for one in snapshots for path in one.edited_manifests())
-    changed = packages.differences(now, _packages_when_undone(snapshots, now))
-    dialogue.show(render.undo_proposal(changed, list(manifests), dialogue.style))
+    then: Mapping[str, Package] = now
+    needed: dict[str, str] = {}
+    for snapshot in snapshots:
+        undoing = _plan(snapshot, snapshot.as_known(), then, python, snapshot is snapshots[0])
+        then, needed = undoing.packages, {**needed, **undoing.needed}
+    manifests = list(dict.fromkeys(m.path for one in snapshots for m in one.edited_manifests()))
+    changed = packages.differences(now, then)
+    dialogue.show(render_undo.proposal(changed, needed, manifests, dialogue.style))
+    dialogue.show_lines(render.in_use(processes.using(history.prefix), dialogue.style))
     if not dialogue.consents("Undo the last fix?"):
         return "proposed"
     with history.locked():
         if [one.record for one in _last_run(history)] != [one.record for one in snapshots]:
             raise Unusable("Another fix has run in the meantime. Run the command again.")
         for snapshot in snapshots:
-            _refuse_to_destroy_later_changes(snapshot)
-            # After a kill, the user's later changes cannot be told from the installer's.
-            aside = os.path.join(history.folder, time.strftime("displaced-%Y%m%d-%H%M%S"))
-            whole = put_back(snapshot, dialogue, None if snapshot.record.finished else aside)
-            result.attempts.append(Attempt(snapshot.record.code, None, "undone", kept=not whole))
-            if not whole:
+            undone = put_back(snapshot, snapshot.as_known(), python, dialogue)
+            code = snapshot.record.code
+            result.attempts.append(Attempt(code, None, "undone", not undone.whole, undo=undone))
+            if not undone.whole:
                 return "failed"
     return "undone"
 
 
-def _refuse_to_destroy_later_changes(snapshot: Snapshot) -> None:
-    if snapshot.edited_manifests() and snapshot.record.place != os.path.realpath(snapshot.prefix):
+def _plan(
+    snapshot: Snapshot, record: Record, now: Mapping[str, Package], python: Python, is_next: bool
+) -> later.Undoing:
+    """The manifests can be judged only for the snapshot that `is_next` to be undone."""
+    manifests = snapshot.edited_manifests()
+    if manifests and snapshot.was_moved:
         raise Unusable(
-            f"The fix was made in {snapshot.record.place}, and this is a copy or was moved. "
-            f"Going back would edit the project there. The earlier manifests are in {snapshot.folder}."
+            f"The fix was made in {record.place}, and this is a copy or was moved. Going back "
+            f"would edit the project there. The earlier manifests are in {snapshot.folder}."
         )
-    if later := snapshot.changed_since():
+    edited = [manifest.path for manifest in manifests if manifest.now != manifest.after]
+    if edited and is_next and record.finished:
         raise Unusable(
-            f"Going back would destroy later changes to {listed(later)}. "
-            f"The earlier versions and manifests are recorded in {snapshot.folder}."
+            f"Going back would destroy later changes to {listed(edited)}. "
+            f"The earlier manifests are in {snapshot.folder}."
         )
+    return later.plan(snapshot.prefix, record, now, python)
 
 
-def put_back(snapshot: Snapshot, dialogue: Dialogue, displaced: str | None = None) -> bool:
-    """Whether all of it is back. If a file was in use, the snapshot stays for another try."""
+def put_back(snapshot: Snapshot, record: Record, python: Python, dialogue: Dialogue) -> Undone:
+    """Undo what `record` says was changed. If a file is in use, the snapshot stays for a retry."""
     try:
-        lost = snapshot.restore(displaced)
+        undoing = _plan(snapshot, record, packages.installed(snapshot.prefix), python, True)
+        restoration = Restorer(snapshot, record, [*undoing.later, *undoing.needed]).run()
+    except Unusable as error:
+        dialogue.say(f"The undo cannot go on. {error}")
+        return Undone(whole=False)
     except OSError as error:
         dialogue.say(
             f"Not every file could be put back: {error}. "
             "Close the programs that use this environment, then run the command again with --undo."
         )
-        return False
+        return Undone(whole=False)
+    dialogue.show(render_undo.result(record.code, snapshot.prefix, restoration, dialogue.style))
     snapshot.discard()
-    done = f"The environment is as it was before the fix of {snapshot.record.code}."
-    dialogue.say(render.lost_files(lost) if lost else done)
-    if displaced and os.path.exists(displaced):
-        dialogue.say(f"The files that were in the way are in {displaced}. You can delete them.")
-    return not lost
+    moved = tuple(os.path.join(restoration.folder, path) for path in restoration.moved_aside)
+    return Undone(not restoration.lost, not restoration.differing, moved, restoration.differing)
 
 
 def _prefix(report: Report) -> str:
@@ -104,17 +117,3 @@ def _last_run(history: History) -> list[Snapshot]:
     if not snapshots:
         raise Unusable("No fix is recorded for this environment.")
     return [snapshot for snapshot in snapshots if snapshot.record.run == snapshots[0].record.run]
-
-
-def _packages_when_undone(
-    snapshots: list[Snapshot], now: dict[str, packages.Package]
-) -> dict[str, packages.Package]:
-    """What was installed after a fix, and had no part in it, stays."""
-    state = dict(now)
-    for record in (snapshot.record for snapshot in snapshots):
-        after = record.packages_after if record.finished else state
-        for difference in packages.differences(record.packages, after):
-            state.pop(difference.name, None)
-            if difference.before:
-                state[difference.name] = record.packages[difference.name]
-    return state
