@@ -114,7 +114,8 @@ class Observed:
     in_flight: Raised | None = None  # The last one that it was handling at a telling moment.
     thread_error: Error | None = None
     model: Shape | None = None  # Its first parameter.
-    gpu_index: int | None = None  # Its current GPU, as torch numbers them, if it has started one.
+    gpu_index: int | None = None  # Its first GPU, as torch numbers them, if it has started one.
+    further_gpus: tuple[int, ...] = ()  # The others that it has used.
     gpu_mask: str | None = None  # CUDA_VISIBLE_DEVICES, as it was then.
     training_mode: bool = False
     gradients_on: bool = False

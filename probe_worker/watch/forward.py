@@ -7,6 +7,7 @@ import gc
 from probe_worker.watch.guard import if_possible
 from probe_worker.watch.phases import Phases
 from probe_worker.watch.recorder import Recorder
+from probe_worker.watch.values import is_finite
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -70,32 +71,33 @@ class _SkippedBatches:
         self._in_a_row += 1
         extra = self._in_a_row - self._usual
         # The search takes some 20 ms, so it is made after 1, 2, 4, ... extra passes.
-        if extra > 0 and extra & (extra - 1) == 0 and self._sees_a_nan(output):
-            seen.update(skipped_at_step=recorder.training_steps + 1, forwards_per_batch=self._usual)
-            recorder.send()
+        if extra > 0 and extra & (extra - 1) == 0 and not recorder.gpus.capturing():
+            self._look_for_a_nan(output)
 
-    def _sees_a_nan(self, output: Any) -> bool:
-        if self._recorder.capturing():
-            return False
-        tensor_type = self._torch.Tensor
+    def _look_for_a_nan(self, output: Any) -> None:
+        recorder, tensor_type = self._recorder, self._torch.Tensor
         live = [one for one in gc.get_referrers(tensor_type) if type(one) is tensor_type]
-        losses = [one for one in live if one.grad_fn is not None and one.dim() == 0]
+        losses = [one for one in live if one.grad_fn is not None and one.dim() == 0][-MAX_SCALARS:]
         outputs = [one for one in tensors_in(output, tensor_type) if type(one) is tensor_type]
-        # An output may hold infinities on purpose, as a mask. A loss may not.
-        bad = [loss for loss in losses[-MAX_SCALARS:] if if_possible(is_finite, loss) is False]
-        bad = bad or [tensor for tensor in outputs if if_possible(holds_nan, tensor)]
+        # The largest of a tensor's values is NaN if any of them is.
+        largest = [if_possible(one.detach().max) for one in outputs if one.is_floating_point()]
+        suspects = [*losses, *(one for one in largest if one is not None)]
+        facts = {"skipped_at_step": recorder.training_steps + 1, "forwards_per_batch": self._usual}
+        loss_count = len(losses)  # `judge` runs later, and must not keep the tensors alive.
+        bad: list[int] = []
+
+        def judge(values: list[list[Any]]) -> None:
+            for number, (value,) in enumerate(values):
+                # An output may hold infinities on purpose, as a mask. A loss may not.
+                if value != value or (number < loss_count and not is_finite(value)):
+                    bad.append(number)
+            if bad and "skipped_at_step" not in recorder.seen:
+                recorder.seen.update(facts)
+                recorder.send()
+
+        recorder.values.read(suspects, judge)
         if bad:
-            self._recorder.found_non_finite(bad[0])
-        return bool(bad)
-
-
-def is_finite(tensor: Any) -> bool:
-    """Zero times a value is zero, unless the value is NaN or infinite."""
-    return bool((tensor.detach() * 0).sum().item() == 0)
-
-
-def holds_nan(tensor: Any) -> bool:
-    return not is_finite(tensor) and bool(tensor.detach().cpu().isnan().any())
+            recorder.found_non_finite(suspects[bad[0]])
 
 
 def tensors_in(value: Any, tensor_type: type, limit: int = MAX_INPUTS, depth: int = 4) -> list[Any]:

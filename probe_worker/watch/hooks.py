@@ -10,7 +10,8 @@ from probe_worker.errors import describe
 from probe_worker.files import LIBCUDA
 from probe_worker.stages.backends import build_facts
 from probe_worker.watch.forward import watch_forward
-from probe_worker.watch.guard import if_possible, safely
+from probe_worker.watch.gpus import KINDS, Gpus
+from probe_worker.watch.guard import hide_this_frame, if_possible, safely
 from probe_worker.watch.imports import ImportWatcher, replace_function
 from probe_worker.watch.locate import Locator
 from probe_worker.watch.phases import Phases
@@ -29,8 +30,6 @@ CALLS = {
         "load": "load_weights",
         "save": "save",
         "nn.Module.load_state_dict": "load_weights",
-        "nn.Module.to": "to_device",
-        "nn.Module.cuda": "to_device",
         "utils.data.dataloader._BaseDataLoaderIter.__next__": "load_data",
     },
     "safetensors.torch": {"load_file": "load_weights", "save_file": "save"},
@@ -52,11 +51,14 @@ def install(imports: ImportWatcher, recorder: Recorder, rank: Rank, locate: bool
         if recorder.torch is torch:
             return  # It was reloaded.
         recorder.torch, recorder.torch_facts = torch, if_possible(build_facts, torch) or {}
+        recorder.gpus.torch = torch
         recorder.imported_torch()
         phases.learn_from(torch)
         if_possible(watch_forward, phases, torch)
         if_possible(_watch_ranges, phases, torch)
         if_possible(watch_training, phases, torch)
+        if_possible(_watch_moves, phases, torch)
+        if_possible(_watch_captures, recorder.gpus, rank, torch)
         if_possible(_watch_threads, recorder)
         wrap_calls("torch", torch)
         if locate:
@@ -96,6 +98,51 @@ def _watch_process_groups(phases: Phases, rank: Rank, c10d: Any) -> None:
         for module in (c10d, sys.modules["torch.distributed"]):
             if getattr(module, name, None) is original:
                 setattr(module, name, wrapper)
+
+
+def _watch_moves(phases: Phases, torch: Any) -> None:
+    """A GPU that is full or busy refuses the context, and so leaves no other sign of being used."""
+
+    def note_target(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        target = arguments[1] if len(arguments) > 1 else keywords.get("device")
+        if isinstance(target, (str, torch.device)):
+            device: Any = if_possible(torch.device, target)
+            target = device.index if device and device.type in KINDS else None
+        if type(target) is int:
+            phases.recorder.gpus.asked_for = target
+        return True
+
+    for path in ("nn.Module.to", "nn.Module.cuda"):
+        replace_function(torch, path, lambda move: phases.timed("to_device", move, note_target))
+
+
+def _watch_captures(gpus: Gpus, rank: Rank, torch: Any) -> None:
+    """CUDA tells a thread only of its own capture, and a query in any thread would ruin one."""
+    kind = torch.cuda.CUDAGraph
+    begin, end = kind.capture_begin, kind.capture_end
+
+    @functools.wraps(begin)
+    def capture_begin(graph: Any, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            gpus.captures.add(id(graph))
+            rank.let_a_snapshot_finish()
+            return begin(graph, *arguments, **keywords)
+        except BaseException as error:
+            gpus.captures.discard(id(graph))
+            hide_this_frame(error)
+            raise
+
+    @functools.wraps(end)
+    def capture_end(graph: Any, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return end(graph, *arguments, **keywords)
+        except BaseException as error:
+            hide_this_frame(error)
+            raise
+        finally:
+            gpus.captures.discard(id(graph))
+
+    kind.capture_begin, kind.capture_end = capture_begin, capture_end
 
 
 def _watch_ranges(phases: Phases, torch: Any) -> None:

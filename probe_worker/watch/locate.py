@@ -11,7 +11,7 @@ import os
 import re
 import sys
 
-from probe_worker.watch.forward import holds_nan, is_finite, tensors_in
+from probe_worker.watch.forward import tensors_in
 from probe_worker.watch.guard import hide_this_frame, if_possible, safely
 from probe_worker.watch.recorder import Recorder
 from probe_worker.watch.steps import MIB
@@ -50,6 +50,7 @@ class Locator:
         if_possible(torch.set_anomaly_enabled, True, False)
         torch.cuda._lazy_call(lambda: if_possible(self._record_allocations))
         self._recorder.on_non_finite.append(self._blame)
+        self._recorder.values.may_wait = True
         self._recorder.seen["located"] = True
 
     def _record_allocations(self) -> None:
@@ -65,7 +66,7 @@ class Locator:
             hide_this_frame(error)
             raise
         is_unset = getattr(op, "is_view", False) or UNSET_RESULT.match(str(op))
-        if self._recorder.active and not is_unset and not self._recorder.capturing():
+        if self._recorder.active and not is_unset and not self._recorder.gpus.capturing():
             if_possible(self._examine, op, [arguments, keywords], result)
         return result
 
@@ -162,6 +163,15 @@ class Locator:
                     held["mib"] += block["size"] / MIB
                     held["tensors"] += 1
         return sorted(by_line.values(), key=lambda held: -held["mib"])[:MAX_HOLDERS]
+
+
+def is_finite(tensor: Any) -> bool:
+    """Zero times a value is zero, unless the value is NaN or infinite."""
+    return bool((tensor.detach() * 0).sum().item() == 0)
+
+
+def holds_nan(tensor: Any) -> bool:
+    return not is_finite(tensor) and bool(tensor.detach().cpu().isnan().any())
 
 
 def _module_name(modules: list[Any]) -> str | None:

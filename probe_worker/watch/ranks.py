@@ -22,7 +22,9 @@ from probe_worker.watch.recorder import Recorder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, Iterator
+    from typing import Any, Callable
+
+    Reader = Callable[..., bytes]
 
 TICK_S = 0.25
 MIN_QUIET_S, MAX_QUIET_S = 1.0, 60.0
@@ -102,7 +104,8 @@ class Rank:
                         patience_s = min(max(patience_s, 2 * quiet_s), MAX_QUIET_S)
                     quiet_s, is_current = 0.0, False
                 request = self._outbox.snapshot_request()
-                if request != answered or (quiet_s > patience_s and not is_current):
+                is_due = quiet_s > patience_s and not is_current
+                if request != answered or (is_due and not self._recorder.gpus.captures):
                     answered, is_current = request, True
                     if_possible(self._write_snapshot, request)
 
@@ -113,6 +116,11 @@ class Rank:
             finally:
                 self._lock.release()
 
+    def let_a_snapshot_finish(self) -> None:
+        """Before a CUDA graph is captured. Later snapshots know of the capture."""
+        if self._lock.acquire(timeout=LOCK_WAIT_S):
+            self._lock.release()
+
     def _write_snapshot(self, request: bytes) -> None:
         if_possible(self._post_collectives)
         # By the position, the parent knows whether the rank has moved on since.
@@ -121,38 +129,55 @@ class Rank:
         if _thread.get_ident() != self._main_thread and other_thread.is_readable():
             snapshot["frames"] = other_thread.frames(self._main_thread)
             snapshot["in_flight"] = if_possible(self._exception_in_flight)
-        self._groups = if_possible(self._read_groups) or self._groups
+        groups = if_possible(self._read_groups)
+        if groups is None:  # Earlier collectives must not pass for its latest.
+            snapshot["position"] = None
+        self._groups = groups or self._groups
         self._outbox.replace_snapshot({**snapshot, "groups": self._groups})
 
     def _exception_in_flight(self) -> dict[str, object] | None:
         error = other_thread.handled_exception(self._main_thread)
         return self._recorder.described(error) if isinstance(error, Exception) else None
 
-    def _dumps(self, with_entries: bool) -> Iterator[dict[str, Any]]:
-        """The calls are private and differ between releases, so each is tried."""
+    def _readers(self) -> tuple[list[Reader], list[Reader]]:
+        """Of gloo's recorder, and of NCCL's. They are private and differ between releases."""
         if self._c10d is None or not self._c10d.is_initialized():
-            return
+            return [], []
         native = self._recorder.torch._C._distributed_c10d
         generic = getattr(native, "_dump_fr_trace_json", None)
-        readers: list[Callable[..., bytes] | None] = [generic]
-        if "nccl" in str(self._c10d.get_backend()) or self._recorder.started_gpu():
-            readers.append(getattr(native, "_dump_nccl_trace_json", None))
-            readers.append(generic and functools.partial(generic, backend="nccl"))
-        for read in filter(None, readers):
-            text = if_possible(read, with_entries, False)
-            if text:
-                yield json.loads(text)
+        of_nccl: list[Reader | None] = []
+        if "nccl" in str(self._c10d.get_backend()) or self._recorder.gpus.started():
+            of_nccl.append(getattr(native, "_dump_nccl_trace_json", None))
+            of_nccl.append(generic and functools.partial(generic, backend="nccl"))
+        return [generic] if generic else [], list(filter(None, of_nccl))
 
     def _post_collectives(self) -> None:
-        groups = (g for dump in self._dumps(False) for g in dump.get("pg_status", {}).values())
-        count = sum(int(group["last_enqueued_collective"]) for group in groups)
+        of_gloo, of_nccl = self._readers()
+        count = _count_collectives(of_gloo + of_nccl)
         if count:
             self._outbox.progress.post_collectives(count)
 
-    def _read_groups(self) -> list[dict[str, object]]:
+    def _dumps_with_entries(self) -> list[dict[str, Any]] | None:
+        """None if that could harm the job: torch queries the event of each unfinished collective.
+
+        That ruins a capture, and opens a context on the thread's device, which at first is GPU 0.
+        """
+        gpus, (of_gloo, of_nccl) = self._recorder.gpus, self._readers()
+        if gpus.captures:
+            return None
+        index = gpus.safe_to_select()
+        if index is None:  # Only torch's native code may have started CUDA, as barrier() does.
+            return None if _count_collectives(of_nccl) else _dumps(of_gloo, with_entries=True)
+        with gpus.started().device(index):
+            return _dumps(of_gloo + of_nccl, with_entries=True)
+
+    def _read_groups(self) -> list[dict[str, object]] | None:
         """The collectives of the process groups that were used last."""
+        dumps = self._dumps_with_entries()
+        if dumps is None:
+            return None
         groups: dict[str, dict[int, Any]] = {}
-        for dump in self._dumps(True):
+        for dump in dumps:
             for entry in dump.get("entries", ()):
                 if not entry.get("is_p2p"):
                     backend = entry["profiling_name"].partition(":")[0]
@@ -160,6 +185,18 @@ class Rank:
                     groups[name] = groups.pop(name, {})
                     groups[name].setdefault(entry["collective_seq_id"], entry)
         return [_group(name, entries) for name, entries in list(groups.items())[-MAX_GROUPS:]]
+
+
+def _dumps(readers: list[Reader], with_entries: bool) -> list[dict[str, Any]]:
+    texts = (if_possible(read, with_entries, False) for read in readers)
+    return [json.loads(text) for text in texts if text]
+
+
+def _count_collectives(readers: list[Reader]) -> int:
+    """This reaches no GPU."""
+    dumps = _dumps(readers, with_entries=False)
+    groups = (group for dump in dumps for group in dump.get("pg_status", {}).values())
+    return sum(int(group["last_enqueued_collective"]) for group in groups)
 
 
 def _group(name: str, by_number: dict[int, Any]) -> dict[str, object]:

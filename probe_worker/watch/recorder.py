@@ -3,29 +3,32 @@
 from __future__ import annotations
 
 import _thread
+import functools
 import os
 import sys
 import time
 import traceback
-from collections import deque
 
 from probe_worker.errors import describe
 from probe_worker.watch import guard, identity
+from probe_worker.watch.gpus import Gpus
 from probe_worker.watch.guard import entries_of, if_possible
 from probe_worker.watch.outbox import Outbox
 from probe_worker.watch.progress_file import NO_PHASE
 from probe_worker.watch.steps import MIB, Steps, peak_resident_mib, resident_mib
+from probe_worker.watch.values import Values, is_finite
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
 
-MAX_RANGES, MAX_LOSSES, MAX_TRACE_LINES = 60, 64, 1000
+MAX_RANGES, MAX_TRACE_LINES = 60, 1000
 MIN_INTERVAL_S = 0.5  # Between readings of the losses on a GPU, and between messages.
 # Messages are appended to a file, so they grow rarer as the run goes on: a week makes some 250.
 INTERVAL_SHARE = 0.05
 # Most faults come in a phase's first calls, so those do not wait for the interval.
 EAGER_CALLS = 16
+LAST_LOSSES_S = 5.0  # How long a program that has ended waits for its GPU's last losses.
 MODEL_PHASES = ("forward", "backward", "optimizer_step")
 
 
@@ -34,6 +37,8 @@ class Recorder:
         self.outbox, self._folder, self._sync = outbox, folder, sync
         self.torch: Any = None
         self.torch_facts: dict[str, object] = {}
+        self.gpus = Gpus()
+        self.values = Values(self.gpus)
         # A fork records nothing until it turns out to be a rank, to run a model, or to fail.
         self.active, self._may_wake = False, False
         self.open: dict[str, float] = {}  # The phases that have begun, and when.
@@ -45,10 +50,11 @@ class Recorder:
         self.seen.clear()
         self.phases: dict[str, dict[str, Any]] = {}
         self._training, self._inference = Steps(), Steps()
-        self._losses: deque[tuple[int, Any]] = deque(maxlen=MAX_LOSSES)
+        self.values.forget()
         self._last_finished = NO_PHASE
         self._raised: tuple[object, str] | None = None  # An exception's mark, and its phase.
-        self._has_failed = False
+        self._has_failed = self._exits_badly = False
+        self._unread_losses = 0
         self._main_thread = _thread.get_ident()
         self._started_at = self._losses_due = self._message_due = time.perf_counter()
         self._step_began = self._backward_began = self._data_s = 0.0
@@ -136,7 +142,7 @@ class Recorder:
         self._post(phase)
         if now > self._losses_due and "backward" not in self.open:
             self._losses_due = now + MIN_INTERVAL_S
-            self._read_losses()
+            self.values.collect()
         if now > self._message_due:
             self.send()
 
@@ -161,66 +167,49 @@ class Recorder:
                 self._message_due = 0.0
 
     def loss(self, tensor: Any) -> None:
-        """Reading a GPU's value waits for it, so those are read in batches, after the fact."""
-        if self.capturing():
-            return
-        self._losses.append((self._training.count + 1, tensor.detach()))
-        if self.note_device(tensor) == "cpu" or self.on_non_finite:
-            self._read_losses()
+        self.note_device(tensor)
+        was_finite = "non_finite_step" not in self.seen
+        count = functools.partial(self._count_loss, self._training.count + 1)
+        if self.values.read([tensor], count):
+            self._unread_losses += 1
+        if was_finite and "non_finite_step" in self.seen:
+            self.found_non_finite(tensor)
 
-    def _read_losses(self) -> None:
-        while self._losses and not self.capturing():
-            step, loss = self._losses.popleft()
-            value = if_possible(loss.item)
-            is_bad = isinstance(value, float) and value - value != 0
-            if is_bad or "non_finite_step" in self.seen:
-                self.seen["non_finite_losses"] = self.seen.get("non_finite_losses", 0) + is_bad
-                self.seen["finite_since"] = 0 if is_bad else self.seen["finite_since"] + 1
-            if is_bad and "non_finite_step" not in self.seen:
-                self.seen["non_finite_step"] = step
-                self.found_non_finite(loss)
-                self.send()
+    def _count_loss(self, step: int, values: list[list[Any]]) -> None:
+        self._unread_losses -= 1
+        is_bad = not is_finite(values[0][0])
+        if is_bad or "non_finite_step" in self.seen:
+            self.seen["non_finite_losses"] = self.seen.get("non_finite_losses", 0) + is_bad
+            self.seen["finite_since"] = 0 if is_bad else self.seen["finite_since"] + 1
+        if is_bad and "non_finite_step" not in self.seen:
+            self.seen["non_finite_step"] = step
+            self.send()
 
     def found_non_finite(self, loss: Any) -> None:
         for notify in self.on_non_finite:
             notify(loss)
+            self.send()
 
-    def note_device(self, tensor: Any) -> str:
-        """Note that the model ran where this tensor is, and return that kind of device."""
-        kind: str = tensor.device.type
-        devices = self.seen.setdefault("model_devices", [])
-        if kind not in devices:
-            devices.append(kind)
+    def note_device(self, tensor: Any) -> None:
+        """Note that the model ran where this tensor is."""
+        device, kinds = tensor.device, self.seen.setdefault("model_devices", [])
+        if device.type not in kinds:
+            kinds.append(device.type)
             self._message_due = 0.0
-        return kind
-
-    def capturing(self) -> bool:
-        """While a CUDA graph is captured, reading a value or waiting for the GPU would ruin it."""
-        gpu = self.started_gpu()
-        return bool(gpu and if_possible(lambda: gpu.is_current_stream_capturing()))
-
-    def started_gpu(self) -> Any:
-        """torch.cuda or torch.xpu, if the program has started it."""
-        for kind in ("cuda", "xpu"):
-            module = getattr(self.torch, kind, None)
-            if getattr(module, "_initialized", False):
-                return module
-        return None
+        if self.gpus.note(device):
+            self._message_due = 0.0
 
     def _synchronize(self) -> None:
-        gpu = self.started_gpu()
-        if gpu and not self.capturing():
+        if if_possible(self.gpus.synchronize):
             self.seen["synchronized"] = True
-            if_possible(
-                gpu.synchronize
-            )  # A kernel's error stays, and meets the program's next call.
 
     def memory(self) -> dict[str, float | None]:
-        gpu = self.started_gpu()
-        stats = (if_possible(lambda: gpu.memory_stats_as_nested_dict()) if gpu else None) or {}
+        """The GPU's figures are sums over the GPUs in use."""
+        stats = if_possible(self.gpus.memory_stats) or []
 
         def mib(kind: str, which: str) -> float | None:
-            return round(stats[kind]["all"][which] / MIB, 2) if kind in stats else None
+            sizes = [one[kind]["all"][which] for one in stats if kind in one]
+            return round(sum(sizes) / MIB, 2) if sizes else None
 
         if stats:
             self.seen["peak_allocated_mib"] = mib("allocated_bytes", "peak")
@@ -241,9 +230,9 @@ class Recorder:
             return
         now = time.perf_counter()
         self._message_due = now + max(MIN_INTERVAL_S, (now - self._started_at) * INTERVAL_SHARE)
-        gpu = self.started_gpu()
-        if gpu:
-            self.seen["gpu_index"] = if_possible(gpu.current_device)
+        indices = if_possible(self.gpus.to_check)
+        if indices:
+            self.seen.update(gpu_index=indices[0], further_gpus=indices[1:])
             self.seen.setdefault("gpu_mask", os.environ.get("CUDA_VISIBLE_DEVICES"))
         steps = self._training if self._training.count else self._inference
         self.outbox.facts(
@@ -276,6 +265,7 @@ class Recorder:
 
     def exiting(self, status: object) -> None:
         """Under a shell script, nothing else tells how a process ended."""
+        self._exits_badly = bool(status)
         if status:
             self.note_exception_in_flight()
         if self.active and _thread.get_ident() == self._main_thread:
@@ -293,14 +283,23 @@ class Recorder:
         self._send_all()
 
     def finish(self) -> None:
-        if self.active:
-            self.seen["peak_process_mib"] = if_possible(peak_resident_mib)
-            self._send_all()
+        if not self.active:
+            return
+        self.seen["peak_process_mib"] = if_possible(peak_resident_mib)
+        self._send_all()
+        if not (self._has_failed or self._exits_badly):  # Its GPU may be what has failed.
+            self._send_the_last_values()
 
     def _send_all(self) -> None:
         self.memory()
-        self.send()  # First, because reading a loss never ends if the GPU hangs.
-        self._read_losses()
+        self.send()  # First, because a call to a driver that hangs never ends.
+        self.values.collect()
+
+    def _send_the_last_values(self) -> None:
+        self.values.collect_the_rest(LAST_LOSSES_S)
+        if self._unread_losses:
+            guard.faults.append("loss: unread")
+        self.send()
 
 
 def _public_type(error: BaseException) -> str:

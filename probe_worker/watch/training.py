@@ -8,56 +8,74 @@ import weakref
 
 from probe_worker.watch.guard import if_possible, safely
 from probe_worker.watch.phases import Phases
+from probe_worker.watch.values import MAX_VALUES, Values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
 
-SAMPLED_PARAMETERS, SAMPLED_VALUES, MAX_OPTIMIZERS = 16, 256, 8
+SAMPLED_PARAMETERS, MAX_OPTIMIZERS = 16, 8
 
 
 class _Sample:
     """The first values of some of an optimizer's parameters, from before its step."""
 
-    def __init__(self, optimizer: Any, torch: Any) -> None:
+    def __init__(self, optimizer: Any, torch: Any, values: Values) -> None:
+        self._values = values
         self._given = [p for group in optimizer.param_groups for p in group["params"]]
         # Reading a subclass, such as a sharded tensor, can wait for the other ranks.
         plain = [p for p in self._given if type(p) in (torch.nn.Parameter, torch.Tensor)]
         self._chosen = ([p for p in plain if p.grad is not None] or plain)[-SAMPLED_PARAMETERS:]
-        self._before = [_start_of(p) for p in self._chosen]
+        self._before: list[list[Any]] = []
+        values.read(self._chosen, self._before.extend)
 
-    def was_updated(self) -> bool | None:
-        """None if the values had no reason to change, like an embedding's unused rows."""
-        if [_start_of(p) for p in self._chosen] != self._before:
-            return True
-        if all(p.grad is None for p in self._given):
-            return False
+    def compare(self, tell: Callable[[bool | None], object]) -> None:
+        """Tells whether they changed. None if they had no reason to, like an embedding's unused rows."""
+        before, count = self._before, len(self._chosen)
         dense = [p.grad for p in self._chosen if p.grad is not None and not p.grad.is_sparse]
-        telling = (grad.numel() <= SAMPLED_VALUES or any(_start_of(grad)) for grad in dense)
-        return False if any(telling) else None
+        large = [grad for grad in dense if grad.numel() > MAX_VALUES]
+        must_change = len(large) < len(dense) or all(p.grad is None for p in self._given)
 
+        def judge(values: list[list[Any]]) -> None:
+            after, gradients = values[:count], values[count:]
+            if len(before) != count:
+                tell(None)
+            elif after != before:
+                tell(True)
+            else:
+                tell(False if must_change or any(map(any, gradients)) else None)
 
-def _start_of(tensor: Any) -> list[object]:
-    return list(tensor.detach().reshape(-1)[:SAMPLED_VALUES].tolist())
+        self._values.read([*self._chosen, *([] if must_change else large)], judge)
 
 
 class _Updates:
-    """Whether one optimizer's steps change anything."""
+    """Whether one optimizer's steps change anything. On a GPU, each answer comes some steps late."""
 
-    def __init__(self, optimizer: object) -> None:
-        self.optimizer = weakref.ref(optimizer)
-        self.steps = 0
+    def __init__(self, optimizer: object, on_change: Callable[[], object]) -> None:
+        self.optimizer, self._on_change = weakref.ref(optimizer), on_change
         self.updated: bool | None = None
         self.sample: _Sample | None = None
+        self._steps = self._last_sampled = self._last_judged = 0
+
+    @property
+    def idle_steps(self) -> int:
+        known = self._steps if self._last_judged == self._last_sampled else self._last_judged
+        return known if self.updated is False else 0
 
     def is_due(self) -> bool:
         """Until a change is seen: a warm-up may start with a rate of 0."""
-        return not self.updated and (self.steps < 8 or self.steps & (self.steps - 1) == 0)
+        return not self.updated and (self._steps < 8 or self._steps & (self._steps - 1) == 0)
 
     def stepped(self) -> None:
-        self.steps += 1
+        self._steps += 1
         if self.sample:
-            self.updated, self.sample = if_possible(self.sample.was_updated), None
+            sample, self.sample, self._last_sampled = self.sample, None, self._steps
+            if_possible(sample.compare, functools.partial(self._judged, self._steps))
+        self._on_change()
+
+    def _judged(self, step: int, updated: bool | None) -> None:
+        self.updated, self._last_judged = self.updated or updated, step
+        self._on_change()
 
 
 def watch_training(phases: Phases, torch: Any) -> None:
@@ -78,6 +96,9 @@ def watch_training(phases: Phases, torch: Any) -> None:
     def updates_of(optimizer: object) -> _Updates | None:
         return next((one for one in watched if one.optimizer() is optimizer), None)
 
+    def count_idle_steps() -> None:
+        seen["idle_steps"] = max(one.idle_steps for one in watched)
+
     def step_begins(optimizer: Any, *_: object) -> None:
         if not compiling():
             safely(begin_step, optimizer)
@@ -92,17 +113,18 @@ def watch_training(phases: Phases, torch: Any) -> None:
         recorder.open.pop("optimizer_step", None)  # One that raised has no end.
         updates = updates_of(optimizer)
         if not updates and len(watched) < MAX_OPTIMIZERS:
-            updates = _Updates(optimizer)
+            updates = _Updates(optimizer, count_idle_steps)
             watched.append(updates)
-        if updates and updates.is_due() and not recorder.capturing():
-            updates.sample = if_possible(_Sample, optimizer, torch)
+        if updates and updates.is_due():
+            recorder.values.collect()  # An earlier sample may have settled it.
+        if updates and updates.is_due() and not recorder.gpus.capturing():
+            updates.sample = if_possible(_Sample, optimizer, torch, recorder.values)
         recorder.begin("optimizer_step")
 
     def end_step(optimizer: Any) -> None:
         updates = updates_of(optimizer)
         if updates and not updates.updated:
             updates.stepped()
-            seen["idle_steps"] = max(one.steps * (one.updated is False) for one in watched)
         recorder.end("optimizer_step")
 
     def with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,5 +1,7 @@
 """`kernodeck run` on real NCCL jobs of two ranks, and --locate on a real GPU."""
 
+import os
+import re
 import subprocess
 
 import pytest
@@ -9,6 +11,7 @@ from tests.support import PROGRAMS, watch
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("nvidia")]
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo"}
 BAD_LABEL = """import torch
 table = torch.nn.Sequential(torch.nn.Embedding(4, 2)).cuda()
 rows = table(torch.tensor([9], device="cuda"))
@@ -49,11 +52,27 @@ def test_a_fault_is_found_in_its_rank(arguments, code):
     assert [(f["code"], f["rank"]) for f in report["findings"]] == ([(code, 1)] if code else [])
 
 
+@pytest.mark.usefixtures("two_gpus")
+def test_no_other_rank_holds_gpu_0_after_a_long_barrier():
+    """While rank 1 waits, kernodeck's thread reads its unfinished collective, and so queries CUDA."""
+    argv = [*TORCHRUN, PROGRAMS / "which_gpus.py", "long_barrier"]
+    env = {**os.environ, **LOOPBACK, "TORCH_NCCL_TRACE_BUFFER_SIZE": "2000"}  # Once 0 by default.
+    plain = subprocess.check_output([PYTHON, *argv], env=env, text=True, timeout=300)
+    report = watch(*argv, options=["--details"], python=PYTHON, env=env, timeout=300)
+    held, held_unwatched = (
+        dict(re.findall(r"rank (\d) holds (.*)", text)) for text in (report["output"], plain)
+    )
+    assert (report["code"], held) == ("program_ok", held_unwatched)
+    if held_unwatched["1"] != "[1]":
+        pytest.skip(f"even unwatched, rank 1 has contexts on {held_unwatched['1']}")
+    if not any(process["groups"] for process in report["details"]["job"]["processes"]):
+        pytest.skip("this torch has no flight recorder that kernodeck reads")
+
+
 def test_two_ranks_on_one_gpu(tmp_path, keep):
     """The one NCCL job of two ranks that a machine with a single GPU can run."""
     (tmp_path / "a.py").write_text(BOTH_ON_THE_FIRST_GPU)
-    loopback = {"NCCL_SOCKET_IFNAME": "lo", "GLOO_SOCKET_IFNAME": "lo"}
-    report = watch(*TORCHRUN, tmp_path / "a.py", python=PYTHON, env=loopback)
+    report = watch(*TORCHRUN, tmp_path / "a.py", python=PYTHON, env=LOOPBACK)
     keep("run two ranks on one gpu", run=report)
     assert (report["code"], report["blame"]) == ("duplicate_gpu", "program")
 

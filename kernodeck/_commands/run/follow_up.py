@@ -8,7 +8,7 @@ from kernodeck._diagnose.causes.own import INTERRUPTED
 from kernodeck._diagnose.causes.program.coverage import may_lack_the_gpu
 from kernodeck._diagnose.job_verdict import Verdict, judge_job
 from kernodeck._model.job import FollowUp, JobEvidence, Process
-from kernodeck._model.plan import Plan, Target
+from kernodeck._model.plan import IMPORT_STAGES, Plan, Target
 from kernodeck._model.report import Report
 from probe_worker.stages.interpreter import VARIABLES
 
@@ -48,13 +48,35 @@ def _checked(verdict: Verdict, target: Target, cancel: threading.Event) -> Repor
     tried_torch = process.program.phase("import").begun or (error and error.layer == "package")
     if verdict.is_unsettled and tried_torch:
         if not process.torch.imported:
-            return check(target, Plan(device="cpu"), cancel)
-        return check(target, Plan(device_index=gpu_index or 0, checks=HARDWARE), cancel)
+            return _check_the_import(target, cancel)
+        return _check_its_gpus(process, target, cancel)
     if may_lack_the_gpu(verdict.evidence.job):
         # The quick check imports no torch, so a machine without a GPU hardly waits for it.
         quick = check(target, Plan(quick=True), cancel)
         return check(target, Plan(), cancel) if quick.ok else quick
     found_it_full = error and error.action == "free_gpu"
     if found_it_full or ((error or verdict.failures.victims) and gpu_index is not None):
-        return check(target, Plan(device_index=gpu_index or 0, checks=HARDWARE), cancel)
+        return _check_its_gpus(process, target, cancel)
     return None
+
+
+def _check_the_import(target: Target, cancel: threading.Event) -> Report:
+    """The program may want no GPU, so only a failure that the CPU has too is an answer.
+
+    Its remedy must still come from the plain check, which chooses a build for this machine's GPU.
+    """
+    on_cpu = check(target, Plan(device="cpu"), cancel)
+    has_hung = on_cpu.failure and on_cpu.failure.kind == "timeout"
+    if on_cpu.ok or on_cpu.stage not in IMPORT_STAGES or has_hung:
+        return on_cpu
+    return check(target, Plan(), cancel)
+
+
+def _check_its_gpus(process: Process, target: Target, cancel: threading.Event) -> Report:
+    """The first check that fails, or else the one with the most to say."""
+    reports = []
+    for index in (process.observed.gpu_index or 0, *process.observed.further_gpus):
+        reports.append(check(target, Plan(device_index=index, checks=HARDWARE), cancel))
+        if not reports[-1].ok:
+            return reports[-1]
+    return max(reports, key=lambda report: len(report.findings))

@@ -30,7 +30,7 @@ COMPUTE_FAILED = Cause(
     "compute_failed",
     exit_code=6,
     layer="computation",
-    blame="environment",
+    blame="nobody",  # An unknown cause may be in the program as well as below it.
     action="investigate",
     meaning="The computation raised an error, for a cause that kernodeck does not know.",
     remedy="Look for the driver's messages in the system log, and try another GPU if there is one.",
