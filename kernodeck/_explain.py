@@ -8,7 +8,7 @@ from typing import Any
 
 from kernodeck._collect.shell import current_shell
 from kernodeck._commands.explain import explanation, render
-from kernodeck._diagnose.catalogue import CAUSES
+from kernodeck._diagnose.cause import CAUSES
 from kernodeck._formats import card
 from kernodeck._formats.text import Style
 from kernodeck._model.plan import UsageError

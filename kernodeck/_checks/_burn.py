@@ -124,7 +124,7 @@ def judge(seen: Burnt, case: Case) -> Outcome:
 
 
 def unfinished(seen: Burnt, case: Case) -> Outcome | None:
-    if seen.in_use and case.error.type == "Stop" and seen.dtype is None:
+    if seen.in_use and not case.has_exception and seen.dtype is None:
         held = held_by(Gpu(holders=seen.holders))
         return failed(
             DEVICE_BUSY.finding(

@@ -4,12 +4,14 @@ from typing import Literal
 
 from kernodeck._checks._declaration import Check, Outcome, Retry, failed, passed
 from kernodeck._diagnose.case import Case
+from kernodeck._diagnose.cause import CAUSES
 from kernodeck._diagnose.causes.optional_checks import CHECK_FAILED, P2P_BROKEN
-from kernodeck._diagnose.causes.resources.shared_memory import SHM_TOO_SMALL
 from kernodeck._diagnose.fixes.shell import Commands
 from kernodeck._model import limits
 from kernodeck._model.frozen import frozen
 from kernodeck._model.run import Run
+
+SHM_TOO_SMALL = CAUSES["shm_too_small"]
 
 MIN_SHM_MIB = 16
 DOCKERS_SHM_MIB = 64

@@ -46,7 +46,7 @@ def _was_read_under_load(gpu: GpuHealth, case: Case) -> bool:
 
 
 def _why_nothing_was_read(seen: Hardware, case: Case) -> str:
-    if case.failure:
+    if case.event:
         ending = "did not answer in time" if case.kind == "timeout" else "failed"
         return f"the reading of the GPUs' health {ending}"
     if seen.nvml_init:

@@ -65,19 +65,12 @@ def check(
 
 
 def _loading_ahead(plan: Plan) -> list[Callable[[], object]]:
-    """Only a failure loads the whole catalogue. With few cores, it would slow torch's import."""
     names = list(LOADED_MEANWHILE)
     if not plan.quick:
         names += FOR_A_FULL_CHECK
     elif "hardware" in plan.checks:
         names += FOR_HARDWARE
-
-    def load_remarks() -> None:
-        from kernodeck._diagnose import remarks
-
-        remarks.load(quick=plan.quick)
-
-    return [*(partial(import_module, name) for name in names), load_remarks]
+    return [partial(import_module, name) for name in names]
 
 
 def validate(plan: Plan) -> None:

@@ -8,13 +8,13 @@ from functools import cached_property
 
 from kernodeck._diagnose import log_patterns, tables
 from kernodeck._diagnose.errors import NVML_WORDINGS, Cuda, Nvml, cuda_errors_in
-from kernodeck._diagnose.failure import Failure
+from kernodeck._diagnose.event import Event
 from kernodeck._diagnose.first_failure import first_failure
-from kernodeck._logs.text import Text
 from kernodeck._model.evidence import Evidence, Experiment, Part
 from kernodeck._model.facts import Gpu, PciGpu
 from kernodeck._model.report import Confidence
 from kernodeck._model.run import Error, Run
+from kernodeck._text.phrases import Text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,15 +26,16 @@ MASKS = {
     "rocm": ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
     "xpu": ("ZE_AFFINITY_MASK",),
 }
+STOP = "Stop"  # The type with which a probe stops when its facts say why. Nothing was raised.
 ES1000 = 0x515E
 RECENT_S = 24 * 3600  # An older line in the kernel log may be of a fault that was mended since.
 
 
 class Case:
-    """A failure and the evidence around it. Unless one is given, it is that of `evidence.run`."""
+    """An event and the evidence around it. Unless one is given, it is the failure of `evidence.run`."""
 
     def __init__(
-        self, evidence: Evidence, part: Part | None = None, *, failure: Failure | None = None
+        self, evidence: Evidence, part: Part | None = None, *, event: Event | None = None
     ) -> None:
         self.evidence = evidence
         self.part = part  # The optional check that this case is about, if any.
@@ -42,21 +43,22 @@ class Case:
         self.subject = part.subject if part else None  # The module that it imported.
         self.run = (part and part.run) or evidence.run or Run()
         # Whether the machine was looked at, so that a fact which is absent means something.
-        self.surveyed = bool(evidence.run and not failure) or evidence.probes.get("host") == "ok"
-        self._take(failure or (_failure_of_probe(evidence, part) if evidence.run else None))
+        self.surveyed = bool(evidence.run and not event) or evidence.probes.get("host") == "ok"
+        self._take(event or (_event_of_probe(evidence, part) if evidence.run else None))
 
-    def with_failure(self, failure: Failure | None) -> "Case":
+    def with_event(self, event: Event | None) -> "Case":
         """The same case, after an optional check's judge has decided whether it failed."""
         case = Case(self.evidence, self.part)
-        case._take(failure)
+        case._take(event)
         return case
 
-    def _take(self, failure: Failure | None) -> None:
-        self.failure = failure
-        known = self.failure or Failure()
-        self.kind = known.kind if self.failure else None
+    def _take(self, event: Event | None) -> None:
+        self.event = event
+        known = self.event or Event()
+        self.kind = known.kind if self.event else None
         self.stage, self.call = known.stage, known.call
-        self.error = known.error or Error("Stop")
+        self.error = known.error or Error(STOP)
+        self.has_exception = self.error.type != STOP
         self.may_concern_gpu = known.may_concern_gpu
 
     @property
@@ -67,12 +69,23 @@ class Case:
     @cached_property
     def text(self) -> Text:
         """What was said about this failure, or printed by a check that passed."""
-        return self.failure.text if self.failure else Text(self.run.output)
+        return self.event.text if self.event else Text(self.run.output)
+
+    @property
+    def whole(self) -> Text:
+        """The same, together with the frames and the source lines of its traceback."""
+        return (self.event and self.event.whole) or self.text
+
+    def mentions(self, word: str) -> bool:
+        """Whether this word, in lower case, stands anywhere in what was printed or raised."""
+        frames = (f"{frame.file} {frame.function}" for frame in self.error.frames)
+        raised = " ".join([self.error.type, self.error.message, *frames]).lower()
+        return word in raised or self.whole.holds(word) or self.context.holds(word)
 
     @property
     def context(self) -> Text:
         """Everything that was printed. It may support a cause, but does not start one."""
-        return (self.failure and self.failure.context) or self.text
+        return (self.event and self.event.context) or self.text
 
     @cached_property
     def cuda_errors(self) -> list[int]:
@@ -246,7 +259,7 @@ def paths_of(evidence: Evidence) -> "Any":
     return ntpath if evidence.python.system == "Windows" else posixpath
 
 
-def _failure_of_probe(evidence: Evidence, part: Part | None) -> Failure | None:
+def _event_of_probe(evidence: Evidence, part: Part | None) -> Event | None:
     run, stop = part.run if part else evidence.run, first_failure(evidence, part)
     if run is None or stop is None:
         return None
@@ -254,7 +267,7 @@ def _failure_of_probe(evidence: Evidence, part: Part | None) -> Failure | None:
     stage = run.stage(stop.stage) or (run.stages[-1] if part and run.stages else None)
     error = stage.error if stage else None
     text = Text(f"{error.message if error else ''}\n{run.output}")
-    return Failure(stop.kind, stop.stage, stage.call if stage else None, error, text=text)
+    return Event(stop.kind, stop.stage, stage.call if stage else None, error, text=text)
 
 
 def _can_compute(gpu: PciGpu) -> bool:

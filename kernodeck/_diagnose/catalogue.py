@@ -1,34 +1,12 @@
-"""Every cause and rule. Importing this loads each module under `causes/`, and so declares them."""
+"""Every rule that is written in Python. Importing this loads each module that declares some."""
 
-import os
 from importlib import import_module
+from pkgutil import walk_packages
 
 from kernodeck._diagnose import causes
-from kernodeck._diagnose.cause import CAUSES, MESSAGES, RULES
+from kernodeck._diagnose.cause import RULES
 
-__all__ = ["CAUSES", "EXIT_MEANINGS", "MESSAGES", "RULES"]
+__all__ = ["RULES"]
 
-EXIT_MEANINGS = {
-    0: "Passed, or a remark beside the verdict",
-    1: "kernodeck's own failure",
-    3: "The interpreter",
-    4: "PyTorch does not import",
-    5: "No usable GPU",
-    6: "The computation failed",
-    7: "A hang",
-    8: "A crash",
-    9: "An optional check or your program failed",
-    130: "Interrupted",
-}
-
-
-def _load_causes() -> None:
-    root = causes.__path__[0]
-    for folder, _, files in os.walk(root):
-        package = causes.__name__ + folder.removeprefix(root).replace(os.sep, ".")
-        for file in files:
-            if file.endswith(".py") and not file.startswith(("_", ".")):
-                import_module(f"{package}.{file.removesuffix('.py')}")
-
-
-_load_causes()
+for _module in walk_packages(causes.__path__, f"{causes.__name__}."):
+    import_module(_module.name)

@@ -1,29 +1,28 @@
-"""How a cause is declared: its code, blame and words, with its messages and its rules.
+"""A cause, as `_knowledge/causes.toml` has it, and how a rule in Python is declared for one.
 
-    SHM_TOO_SMALL = Cause("shm_too_small", ...)
-    SHM_TOO_SMALL.message("insufficient shared memory", example=..., near_miss=...)
+    DRIVER_TOO_OLD = CAUSES["driver_too_old"]
 
-    @SHM_TOO_SMALL.rule("driver", backends=CUDA)
-    def too_small(case): ...
+    @DRIVER_TOO_OLD.rule("driver", backends=CUDA)
+    def too_old(case): ...
 
-Where and in which order they are declared means nothing. `Tier` and `supersedes` decide.
+Where and in which order rules are declared means nothing. `Tier` and `supersedes` decide.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from typing import TYPE_CHECKING, Literal, TypedDict, get_args
 
+from kernodeck import _knowledge
 from kernodeck._model.change import Change
 from kernodeck._model.frozen import frozen
 from kernodeck._model.plan import COMPUTE_STAGES, DRIVER_STAGES
 from kernodeck._model.report import Blame, Confidence, Finding, Severity, Wording
-from kernodeck._model.text import local, shareable
+from kernodeck._model.text import declared_public, local, shareable
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from kernodeck._diagnose.case import Case
-    from kernodeck._diagnose.message import Message, MessageOptions
 
 # From the bottom up. Among equal findings the lower comes first, as the likelier root.
 Layer = Literal[
@@ -69,7 +68,6 @@ ON_THE_MACHINE = (
     "inspect_hardware",
 )
 
-NO_PROBE = "program"  # As a rule's stage, it keeps the rule to logs and programs.
 OPTIONAL = "optional"  # As a rule's stage, it stands for every optional check.
 GPU_STAGES = (*DRIVER_STAGES, *COMPUTE_STAGES)
 WORK_STAGES = (*GPU_STAGES, OPTIONAL)
@@ -78,6 +76,18 @@ DISCRETE = ("cuda", "rocm", "xpu")
 ANY_GPU = (*DISCRETE, "mps")
 ANY_KIND = ("error", "timeout", "crash", "wrong_result")
 EXIT_ABOVE_TORCH = 9
+EXIT_MEANINGS = {
+    0: "Passed, or a remark beside the verdict",
+    1: "kernodeck's own failure",
+    3: "The interpreter",
+    4: "PyTorch does not import",
+    5: "No usable GPU",
+    6: "The computation failed",
+    7: "A hang",
+    8: "A crash",
+    9: "An optional check or your program failed",
+    130: "Interrupted",
+}
 
 Findings = Iterator[Finding]
 Judge = Callable[["Case"], Iterable[Finding]]
@@ -92,7 +102,7 @@ class Tier(IntEnum):
     SPECIFIC = 4  # The message or the error number names the cause.
     CIRCUMSTANTIAL = 5  # The state of the machine, or who called whom, explains the failure.
     WEAK = 6  # The symptom is known, and other causes give it too.
-    HINTED = 7  # The message is not known, but its subject or its place suggests a cause.
+    HINTED = 7  # The message is not known, but its type and its frames suggest a cause.
     UNKNOWN = 8  # Only what happened can be said.
     ECHO = 9  # It follows from another failure: a wrapper's exception, or a peer's.
 
@@ -104,45 +114,39 @@ class Rule:
     judge: Judge
     stages: tuple[str, ...] = ()  # Where a probe failed. With none, anywhere.
     needs_stage: bool = False  # If not, it also judges failures of unknown stage, as in a log.
+    only_in_programs: bool = False  # It judges jobs and logs, and no probe.
     kinds: tuple[str, ...] = ("error",)
     backends: tuple[str, ...] = ()
     tier: Tier = Tier.SPECIFIC
     supersedes: tuple[str, ...] = ()  # The codes that it explains away.
     is_remark: bool = False  # It runs with or without a failure, and never decides the verdict.
-    detail: int = 0  # Between messages of one tier and layer, the more detailed comes first.
+    # Between signs of one tier and layer, the one that says more about this case comes first.
+    specificity: Callable[["Case"], tuple[int, int]] | None = None
 
 
 class RuleOptions(TypedDict, total=False):
     needs_stage: bool
+    only_in_programs: bool
     kinds: tuple[str, ...]
     backends: tuple[str, ...]
     tier: Tier
     supersedes: tuple[str, ...]
 
 
-CAUSES: dict[str, "Cause"] = {}
 RULES: list[Rule] = []
-MESSAGES: list["Message"] = []
 
 
+@frozen
 class Cause:
-    def __init__(
-        self,
-        name: str,
-        *,
-        exit_code: int,
-        layer: Layer,
-        blame: Blame,
-        action: Action,
-        meaning: str,
-        remedy: str,
-    ) -> None:
-        if name in CAUSES:
-            raise ValueError(f"the code {name} is declared twice")
-        self.name, self.exit_code, self.layer = name, exit_code, layer
-        self.blame, self.action = blame, action
-        self.meaning, self.remedy = meaning, remedy
-        CAUSES[name] = self
+    name: str
+    exit_code: int
+    layer: Layer
+    blame: Blame
+    action: Action
+    meaning: str
+    remedy: str
+    ends_the_process: bool = False  # A line that says so is no passing trouble.
+    may_pass: bool = False  # The same job may well work if it is only started again.
 
     @property
     def exit_code_of_failure(self) -> int:
@@ -166,16 +170,6 @@ class Cause:
             return judge
 
         return declare
-
-    def message(
-        self, *wordings: str | tuple[str, str], **options: "Unpack[MessageOptions]"
-    ) -> None:
-        """Declare a message that names this cause by itself. `Message` describes the options."""
-        from kernodeck._diagnose.message import Message
-
-        message = Message(self, wordings, **options)
-        MESSAGES.append(message)
-        RULES.append(message.rule)
 
     def finding(
         self,
@@ -213,6 +207,7 @@ class Cause:
                 command and local(command),
                 alternative and local(alternative),
             ),
+            _public=declared_public(summary, step, command or "", alternative or ""),
             _change=change,
             _blame=blame or self._blame_for(action),
             _tier=Tier.PROVED if proved else None,
@@ -225,3 +220,6 @@ class Cause:
         if self.blame in ("hardware", "host") and action and action not in ON_THE_MACHINE:
             return "environment"
         return self.blame
+
+
+CAUSES = {name: Cause(name, **entry) for name, entry in _knowledge.read("causes.toml").items()}

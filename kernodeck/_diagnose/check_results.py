@@ -8,7 +8,7 @@ from kernodeck import _checks
 from kernodeck._checks._declaration import Check, Outcome, failed, skipped
 from kernodeck._diagnose import engine
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.failure import Failure
+from kernodeck._diagnose.event import Event
 from kernodeck._diagnose.parts import check_case
 from kernodeck._model.evidence import Evidence, Part
 from kernodeck._model.report import Row, Stage
@@ -45,11 +45,11 @@ def result_of(part: Part, gpus: Sequence[Case]) -> Result:
     outcome: Outcome | None = None
     if part.measured.skipped:
         outcome = skipped(check.skip_reasons.get(part.measured.skipped, "it does not apply here"))
-    elif case.failure is None:
+    elif case.event is None:
         outcome = check.judge(seen, case)
     elif check.unfinished:
         outcome = check.unfinished(seen, case)
-    if case.failure and case.run.ending == "interrupted":  # What it had found by then is kept.
+    if case.event and case.run.ending == "interrupted":  # What it had found by then is kept.
         outcome = failed(*engine.judge(case), *(outcome.findings if outcome else ()))
     outcome = outcome or failed(*engine.judge(case))
     return _settled(Result(check, part, case, outcome))
@@ -59,13 +59,13 @@ def _settled(result: Result) -> Result:
     """Make the case agree with the outcome, and a failure's first finding an error."""
     case, outcome = result.case, result.outcome
     if outcome.status != "failed":
-        return result._replace(case=case.with_failure(None))
+        return result._replace(case=case.with_event(None))
     first, *rest = outcome.findings
-    failure = case.failure or Failure(
+    failure = case.event or Event(
         "wrong_result" if result.check.needs_torch else "error", result.part.check
     )
     outcome = failed(replace(first, severity="error"), *rest)
-    return result._replace(case=case.with_failure(failure), outcome=outcome)
+    return result._replace(case=case.with_event(failure), outcome=outcome)
 
 
 def _compared(results: list[Result]) -> Iterator[Result]:
@@ -81,7 +81,7 @@ def _compared(results: list[Result]) -> Iterator[Result]:
             findings = sorted((*own, *alone), key=lambda f: f.severity != "error")
             result = result._replace(outcome=outcome._replace(findings=tuple(findings)))
             if findings and findings[0].severity == "error":
-                case = result.case.with_failure(Failure("error", check.name))
+                case = result.case.with_event(Event("error", check.name))
                 result = result._replace(case=case, outcome=failed(*findings))
         yield result
 
@@ -93,7 +93,7 @@ def _unasked(result: Result, core_passed: bool) -> Result:
         findings = tuple(
             replace(f, severity="warning") if f.severity == "error" else f for f in findings
         )
-    return result._replace(case=result.case.with_failure(None), outcome=Outcome("ok", findings))
+    return result._replace(case=result.case.with_event(None), outcome=Outcome("ok", findings))
 
 
 def stages(evidence: Evidence, results: Sequence[Result]) -> tuple[Stage, ...]:

@@ -1,22 +1,22 @@
-"""The one function that judges a failure. Every rule runs; declared precedence ranks them."""
+"""Classifies one event. Every rule that fits it runs, and declared precedence ranks the answers."""
 
 from collections.abc import Iterable
 from dataclasses import replace
-from importlib import import_module
 from typing import NamedTuple
 
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import LAYERS, OPTIONAL, RULES, Rule, Tier
-from kernodeck._diagnose.causes.own import INTERRUPTED
-from kernodeck._diagnose.remarks import load as load_remarks
+from kernodeck._diagnose.catalogue import RULES
+from kernodeck._diagnose.cause import CAUSES, LAYERS, OPTIONAL, Rule, Tier
+from kernodeck._diagnose.privacy import screened
+from kernodeck._diagnose.signs import signs_in
 from kernodeck._model.report import Finding
 
 SEVERITIES = ("error", "warning", "note")
 CONFIDENCES = ("confirmed", "likely", "unknown")
 
 
-class Explanation(NamedTuple):
-    """What one rule made of the failure. The first finding is its verdict."""
+class Match(NamedTuple):
+    """What one rule made of the event. The first finding is its verdict."""
 
     rule: Rule
     findings: list[Finding]
@@ -25,39 +25,37 @@ class Explanation(NamedTuple):
 def judge(case: Case) -> list[Finding]:
     """The findings, best first: what explains the failure, if there is one, and then the remarks."""
     if case.stage and "interrupted" in (case.run.ending, case.run.launch_problem):
-        return [INTERRUPTED.finding()]
+        return [CAUSES["interrupted"].finding()]
     return [*explain(case), *remarks(case)]
 
 
 def explain(case: Case) -> list[Finding]:
-    if case.failure is None:
-        return []
-    _load_rules(case)
-    spoken = _run(case, (rule for rule in RULES if not rule.is_remark and _explains(rule, case)))
-    standing = [one for one in spoken if not _is_superseded(one, spoken)]
-    if case.failure.is_one_event:
-        # One event has one cause, so the other explanations are rivals and not further faults.
-        standing = standing[:1]
-    elif any(_is_settled(one.findings[0]) and one.rule.tier < Tier.UNKNOWN for one in standing):
-        standing = [one for one in standing if one.rule.tier < Tier.UNKNOWN]
-    findings = distinct(finding for one in standing for finding in one.findings)
+    matched = _matches(case)
+    remaining = _remaining(matched, case)
+    findings = distinct(finding for match in remaining for finding in match.findings)
     if not findings:
         return []
-    outranked = tuple(one.rule.name for one in spoken if one not in standing)
+    outranked = tuple(match.rule.name for match in matched if match not in remaining)
     first = replace(findings[0], _outranked=outranked)
     if case.stage:  # Whatever stopped a stage is an error, though elsewhere it may be a remark.
         first = replace(first, severity="error")
     return [first, *findings[1:]]
 
 
+def best_matches(case: Case) -> list[Match]:
+    """What `explain` takes its findings from."""
+    return _remaining(_matches(case), case)
+
+
 def remarks(case: Case) -> list[Finding]:
+    return [finding for match in remark_matches(case) for finding in match.findings]
+
+
+def remark_matches(case: Case) -> list[Match]:
     if case.run.ending == "interrupted":
         return []
-    _load_rules(case)
-    spoken = _run(case, (rule for rule in RULES if rule.is_remark and _remarks_on(rule, case)))
-    return [
-        finding for one in spoken if not _is_superseded(one, spoken) for finding in one.findings
-    ]
+    matched = _run(case, (rule for rule in RULES if rule.is_remark and _remarks_on(rule, case)))
+    return [match for match in matched if not _is_superseded(match, matched)]
 
 
 def distinct(findings: Iterable[Finding]) -> list[Finding]:
@@ -68,11 +66,19 @@ def distinct(findings: Iterable[Finding]) -> list[Finding]:
     return list(first.values())
 
 
-def _load_rules(case: Case) -> None:
-    if case.failure:
-        import_module("kernodeck._diagnose.catalogue")
-    else:
-        load_remarks(quick=case.evidence.plan.quick)
+def _matches(case: Case) -> list[Match]:
+    if case.event is None:
+        return []
+    rules = (*RULES, *(sign.rule for sign in signs_in(case.text)))
+    return _run(case, (rule for rule in rules if not rule.is_remark and _explains(rule, case)))
+
+
+def _remaining(matched: list[Match], case: Case) -> list[Match]:
+    remaining = [match for match in matched if not _is_superseded(match, matched)]
+    if case.event and case.event.has_one_cause:
+        return remaining[:1]  # The others are rivals, and not further faults.
+    known = [match for match in remaining if match.rule.tier < Tier.UNKNOWN]
+    return known if any(_is_settled(match.findings[0]) for match in known) else remaining
 
 
 def _fits_the_backend(rule: Rule, case: Case) -> bool:
@@ -84,6 +90,8 @@ def _fits_the_backend(rule: Rule, case: Case) -> bool:
 def _fits_the_stage(rule: Rule, case: Case) -> bool:
     if case.stage is None:
         return not rule.needs_stage
+    if rule.only_in_programs:
+        return False
     in_optional_check = case.optional and OPTIONAL in rule.stages
     return not rule.stages or case.stage in rule.stages or in_optional_check
 
@@ -99,36 +107,40 @@ def _remarks_on(rule: Rule, case: Case) -> bool:
     return _fits_the_stage(rule, case) and _fits_the_backend(rule, case)
 
 
-def _run(case: Case, rules: Iterable[Rule]) -> list[Explanation]:
-    spoken = (
-        Explanation(rule, [_marked(f, rule, case) for f in rule.judge(case)]) for rule in rules
-    )
-    return sorted((one for one in spoken if one.findings), key=_precedence)
+def _run(case: Case, rules: Iterable[Rule]) -> list[Match]:
+    tried = (Match(rule, [_marked(f, rule, case) for f in rule.judge(case)]) for rule in rules)
+    return sorted((match for match in tried if match.findings), key=lambda m: _precedence(m, case))
 
 
 def _marked(finding: Finding, rule: Rule, case: Case) -> Finding:
-    rank = finding.rank
-    if rank is None and case.failure and not rule.is_remark:
-        rank = case.failure.rank
-    marked = replace(finding, rank=rank, _rule=rule.name, _tier=finding._tier or rule.tier)
-    return _in_jupyter_kernel(case, marked)
+    finding = replace(finding, _rule=rule.name, _tier=finding._tier or rule.tier)
+    event = case.event
+    if event is None:
+        return _in_jupyter_kernel(case, finding)
+    if finding.rank is None and not rule.is_remark:
+        finding = replace(finding, rank=event.rank)
+    if event.stage is None:  # A program and its log can say anything.
+        finding = screened(finding, case)
+    return _in_jupyter_kernel(case, finding)
 
 
-def _precedence(explanation: Explanation) -> tuple[object, ...]:
-    rule, first = explanation.rule, explanation.findings[0]
+def _precedence(match: Match, case: Case) -> tuple[object, ...]:
+    rule, first = match.rule, match.findings[0]
+    conditions, length = rule.specificity(case) if rule.specificity else (0, 0)
     return (
         SEVERITIES.index(first.severity),
         first._tier,
         LAYERS.index(first.layer),
-        -rule.detail,
+        -conditions,
+        -length,
         CONFIDENCES.index(first.confidence),
         rule.name,  # Only so that the result never depends on the order of declaration.
     )
 
 
-def _is_superseded(explanation: Explanation, spoken: list[Explanation]) -> bool:
-    code = explanation.rule.cause.name
-    return any(code in other.rule.supersedes for other in spoken if other is not explanation)
+def _is_superseded(match: Match, matched: list[Match]) -> bool:
+    code = match.rule.cause.name
+    return any(code in other.rule.supersedes for other in matched if other is not match)
 
 
 def _is_settled(finding: Finding) -> bool:

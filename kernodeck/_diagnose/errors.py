@@ -5,7 +5,7 @@ A number is looked for before its prose, because Windows translates its messages
 
 from enum import IntEnum
 
-from kernodeck._logs.text import Text, pattern
+from kernodeck._text.phrases import Text, pattern
 
 
 class Cuda(IntEnum):

@@ -85,7 +85,7 @@ def _python_paths(case: Case) -> Iterator[Experiment]:
     e = case.evidence
     if case.stage not in ("package", "import", "build") or not e.package.found:
         return
-    if case.stage == "build" and case.error.type == "Stop":
+    if case.stage == "build" and not case.has_exception:
         return  # The import went well, and the build is what it is.
     frames = (*case.error.frames, *case.run.frames)
     files = [shadow.path for shadow in e.torch.shadows]

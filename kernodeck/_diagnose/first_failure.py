@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from kernodeck._diagnose import tables
-from kernodeck._diagnose.failure import Kind
+from kernodeck._diagnose.event import Kind
 from kernodeck._model.evidence import Evidence, Part
 
 # Small integers, so that float32, and TF32 too, must give them exactly.

@@ -10,10 +10,10 @@ from kernodeck._diagnose.cause import Tier
 from kernodeck._diagnose.causes.program.training import MEMORY_GROWTH, growth, operation
 from kernodeck._diagnose.causes.program.unknown_error import PROGRAM_FAILED, only_a_wrapper
 from kernodeck._diagnose.causes.resources.gpu_memory import OUT_OF_MEMORY
-from kernodeck._diagnose.failure import Failure
+from kernodeck._diagnose.event import Event
 from kernodeck._diagnose.job_failures import ABOUT_A_CHILD, Consequence, ProcessFailure
 from kernodeck._diagnose.job_rules import at_line, name_of, reworded, when, with_locate
-from kernodeck._diagnose.log_failures import judge_log
+from kernodeck._logs.verdict import judge_log
 from kernodeck._model.job import JobEvidence, Process, Raised
 from kernodeck._model.report import Finding
 from kernodeck._model.text import listed, local, private
@@ -37,7 +37,8 @@ class ErrorJudge:
     def in_text(self, process: Process, text: str) -> list[Finding]:
         found = judge_log(replace(self._evidence.as_seen_by(process), log=text))
         # A remark about the job is made once, with the verdict, and not for each text.
-        return [f for f in found if f.severity == "error" and f.code != "gpu_unused"]
+        errors = (f for f in found if f.severity == "error" and f.code != "gpu_unused")
+        return [replace(finding, line=None, _quote=None) for finding in errors]
 
     def in_exception(self, process: Process, raised: Raised) -> list[Finding]:
         return self.in_text(process, "\n".join(raised.trace) or raised.error.message)
@@ -106,12 +107,12 @@ class ErrorJudge:
         if known and known[0].confidence != "unknown":
             is_hardware = known[0]._blame == "hardware"
             # A launcher's word of a SIGKILL says no more than the signal does. Slurm's own does.
-            is_certain = (known[0].code, known[0].confidence) == ("host_out_of_memory", "confirmed")
+            is_certain = (known[0].code, known[0]._tier) == ("host_out_of_memory", Tier.SPECIFIC)
             if signal in EXPLAINED_SIGNALS or is_hardware or (is_certain and signal == "SIGKILL"):
                 death = f"{name_of(process)} died of {signal or 'it'}"
                 after = f"{death}{when(process, process.program.failed_in)}."
                 return [reworded(known[0], after=after), *known[1:]]
-        return engine.explain(Case(evidence, failure=Failure(kind="crash")))
+        return engine.explain(Case(evidence, event=Event(kind="crash")))
 
     def of_a_status(self, process: Process | None, status: int | None) -> list[Finding]:
         """Without a process, it is the command's own status."""

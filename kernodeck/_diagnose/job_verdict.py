@@ -8,15 +8,13 @@ from dataclasses import replace
 from kernodeck._diagnose import engine
 from kernodeck._diagnose.build_report import diagnose, pytorch_of, runtime_of, status_of
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.catalogue import CAUSES
-from kernodeck._diagnose.cause import Tier
+from kernodeck._diagnose.cause import CAUSES, Tier
 from kernodeck._diagnose.causes.own import INTERRUPTED, OUTPUT_FAILED, PROGRAM_OK
 from kernodeck._diagnose.causes.program.coverage import NOT_WATCHED
 from kernodeck._diagnose.causes.program.crash import PROGRAM_CRASH
 from kernodeck._diagnose.causes.program.stalls import PROGRAM_STALLED, last_frames, whereabouts
 from kernodeck._diagnose.causes.program.unknown_error import PROGRAM_FAILED
-from kernodeck._diagnose.causes.resources.disk import DISK_FULL
-from kernodeck._diagnose.failure import Failure, Kind
+from kernodeck._diagnose.event import Event, Kind
 from kernodeck._diagnose.job_errors import ErrorJudge
 from kernodeck._diagnose.job_failures import Failures, ProcessFailure, failures_of
 from kernodeck._diagnose.job_rules import name_of, reworded
@@ -27,6 +25,8 @@ from kernodeck._model.program import ProgramReport, RankRow, RankState
 from kernodeck._model.report import Execution, Finding, Report
 from kernodeck._model.run import Frame
 from kernodeck._model.text import private
+
+DISK_FULL = CAUSES["disk_full"]
 
 BELOW_THE_PROGRAM = ("interpreter", "package", "import", "build", "driver")
 # A faulty GPU can cause any of these, though each looks like the program's own fault.
@@ -86,8 +86,8 @@ def _ordered(findings: Sequence[Finding]) -> tuple[Finding, ...]:
 
 
 def _explained(evidence: JobEvidence, kind: Kind) -> list[Finding]:
-    failure = Failure(kind, is_one_event=kind != "wrong_result", may_concern_gpu=False)
-    return engine.explain(Case(evidence, failure=failure))
+    failure = Event(kind, has_one_cause=kind != "wrong_result", may_concern_gpu=False)
+    return engine.explain(Case(evidence, event=failure))
 
 
 def _ending(evidence: JobEvidence, failures: Failures, errors: ErrorJudge) -> list[Finding]:

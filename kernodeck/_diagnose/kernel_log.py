@@ -8,9 +8,9 @@ from kernodeck._diagnose import xids
 from kernodeck._diagnose.case import Case
 from kernodeck._diagnose.errors import Cuda
 from kernodeck._diagnose.usable_gpus import hardware_of
-from kernodeck._diagnose.xids import Event, Recovery, Remedy, slot
-from kernodeck._logs.text import Phrase, Text, pattern
+from kernodeck._diagnose.xids import Recovery, Remedy, Xid, slot
 from kernodeck._model.facts import LogLine
+from kernodeck._text.phrases import Phrase, Text, pattern
 
 JUST_NOW_S = 15 * 60  # An older fault does not explain an error on a GPU that has worked since.
 RECENT_S = 24 * 3600  # An older fault does not even explain why a GPU does not start.
@@ -28,13 +28,13 @@ DRIVER_LINES = (Phrase("xid ("), *RESET_REQUIRED, *OFF_THE_BUS, *ADAPTER_FAILED)
 
 
 class KernelLog(NamedTuple):
-    events: list[Event]  # The earliest first.
+    events: list[Xid]  # The earliest first.
     other_lines: Text
 
 
 def standing(lines: Iterable[str]) -> KernelLog:
     """A later line can overtake an earlier one about the same GPU."""
-    events: dict[Event, None] = {}
+    events: dict[Xid, None] = {}
     others: list[str] = []
     for line in lines:
         event = xids.parse(line)
@@ -52,7 +52,7 @@ def standing(lines: Iterable[str]) -> KernelLog:
     return KernelLog(kept, Text("\n".join(others)))
 
 
-def _is_overtaken(old: Event, change: Event) -> bool:
+def _is_overtaken(old: Xid, change: Xid) -> bool:
     is_mended = change.recovery == Recovery.NONE and old.entry.remedy is Remedy.RESET_GPU
     return old.address == change.address and (old.recovery is not None or is_mended)
 

@@ -1,6 +1,6 @@
 """The messages that several causes read. One that a single cause reads stands beside it."""
 
-from kernodeck._logs.text import pattern
+from kernodeck._text.phrases import pattern
 
 NO_MODULE = pattern(("no module named", r"no module named '?([\w.]{1,120})"))
 MISSING_LIBRARY = pattern(
@@ -82,8 +82,3 @@ NO_GPU_MEMORY = pattern(
     "OutOfMemoryError: Allocation on device",
     ("OutOfMemoryError", r"^(?:torch[\w.]{0,20})?OutOfMemoryError$"),
 )
-# As wordings, for the messages of two causes.
-WORKER_EXITED = ("DataLoader worker (pid", r"DataLoader worker \(pid.{1,100} exited unexpectedly")
-ON_WINDOWS = ("\\site-packages", r"\\site-packages")
-# No rule reads these. Declared here, they are kept from the middle of a long log.
-pattern("cuda used to build pytorch:", "Traceback (most recent call last)")

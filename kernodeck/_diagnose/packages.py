@@ -1,10 +1,9 @@
 """Whose code a frame is, and what is known of public packages.
 
-data/packages.json maps the import name of each well-known package to its distribution on PyPI, or
+packages.json maps the import name of each well-known package to its distribution on PyPI, or
 to null where installing that name would be wrong. Only these names reach a shareable report.
 """
 
-import os
 import re
 import sys
 from collections.abc import Iterable
@@ -12,8 +11,7 @@ from functools import cache
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-import orjson
-
+from kernodeck import _knowledge
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.run import Frame
 from kernodeck._model.text import private
@@ -36,23 +34,6 @@ _RELAYS = re.compile(
     r"|/numpy/__init__\.py$|/utils/import_utils\.py$|/configuration_utils\.py$|/utils/_validators\.py$"
     r"|/utils/generic\.py$|/utils/deprecation\.py$|/utilities/argparse\.py$"
 )
-# The package that defines a class or function, by the look of its name.
-_DEFINED_IN = {
-    "trl": r"(?:SFT|DPO|GRPO|PPO|ORPO|KTO|Reward)(?:Trainer|Config)",
-    "peft": r"Lora(?:Config|Model)|Peft\w+",
-    "accelerate": r"Accelerat(?:or|orState|edOptimizer)|PartialState",
-    "huggingface_hub": r"hf_hub_download|snapshot_download|HfApi|HfFolder",
-    "diffusers": r"\w+Pipeline|UNet\w+Model|AutoencoderKL\w*|\w+Transformer[23]DModel",
-    "torch": r"ReduceLROnPlateau|\w+LR|LRScheduler|AdamW?|GradScaler|scaled_dot_product_attention"
-    r"|torch\._C\.\w+|_OpNamespace",
-    "transformers": r"\w+Cache|\w*TrainingArguments|Seq2SeqTrainer|\w+Tokenizer(?:Fast)?|\w+Processor"
-    r"|\w+For[A-Z]\w+|GenerationConfig|GenerationMixin|PreTrained\w+|(?:Llama|Qwen|Gemma|CLIP|T5)\w+",
-    "unsloth": r"_?[Uu]nsloth\w+",
-    "exllamav2": r"ExLlamaV2\w*",
-    "datasets": r"Column|DatasetDict|IterableDatasetDict",
-    "gradio": r"Blocks|Textbox|Chatbot|EventListener\w*",
-    "PIL": r"FreeTypeFont|ImageDraw",
-}
 
 
 class Owner(NamedTuple):
@@ -68,10 +49,8 @@ class Owner(NamedTuple):
         return {"application": self.name, "standard": "Python", "user": "the program"}[self.kind]
 
 
-@cache
 def _known() -> dict[str, str | None]:
-    with open(os.path.join(os.path.dirname(__file__), "data", "packages.json"), "rb") as file:
-        table: dict[str, str | None] = orjson.loads(file.read())
+    table: dict[str, str | None] = _knowledge.read("packages.json")
     return table
 
 
@@ -124,14 +103,6 @@ def installed_version(evidence: Evidence, module: str) -> str | None:
     return evidence.requirements.installed.get(name) or evidence.environment.packages.get(name)
 
 
-def defined_in(name: str, log: str) -> str | None:
-    if name == "Trainer":  # Two libraries have one, and many programs their own.
-        return next(
-            (m for m in ("pytorch_lightning", "lightning", "transformers") if m in log), None
-        )
-    return next((module for module, look in _DEFINED_IN.items() if re.fullmatch(look, name)), None)
-
-
 def owner_of(path: str) -> Owner:
     path = path.replace("\\", "/")
     if installed := _INSTALLED.findall(path):
@@ -145,15 +116,22 @@ def owner_of(path: str) -> Owner:
     for name, folders in _APPLICATIONS.items():
         if folders.search(path):
             return Owner("application", name)
-    # A package that runs from a clone lies in a folder of its name, within another or within src.
     parts = path.split("/")[:-1]
-    for before, part in pairwise(parts):
-        in_clone = normalized(part) in normalized(before) or before in ("src", "python")
-        if in_clone and part in _known():
-            return Owner("package", part)
+    if cloned := _cloned_package(parts):
+        return Owner("package", cloned)
     if path.startswith((".../", "…/")) and len(parts) > 1:  # Whoever pasted it shortened it.
         return Owner("package", parts[1]) if parts[1] in _known() else Owner("user")
     return Owner("user")
+
+
+def _cloned_package(folders: list[str]) -> str | None:
+    """A package that runs from its own repository, as in peft/src/peft or vllm-main/vllm."""
+    inside = [folder for folder in folders if folder not in ("src", "python")]
+    for repository, folder in pairwise(inside):
+        name = re.sub(r"-(?:main|master|v?\d.*)$", "", normalized(repository))
+        if folder in _known() and module_named(name) == folder:
+            return folder
+    return None
 
 
 def is_generated(frame: Frame) -> bool:

@@ -3,23 +3,19 @@
 Each row there says where it was read. A pair of versions is a range that includes both ends.
 """
 
-import os
 import re
 from collections.abc import Iterable
-from functools import cache
 from typing import Any
 
-import orjson
+from kernodeck import _knowledge
 
 JETSON_CAPABILITIES = {(5, 3), (6, 2), (7, 2), (8, 7), (10, 1)}  # Each needs kernels of its own.
 JETSON_UNIFIED_CUDA = (13, 2)  # From this CUDA on, Xavier and Orin run the kernels of other GPUs.
 
 
-@cache
 def data() -> dict[str, Any]:
-    with open(os.path.join(os.path.dirname(__file__), "tables.json"), "rb") as file:
-        loaded: dict[str, Any] = orjson.loads(file.read())
-    return loaded
+    tables: dict[str, Any] = _knowledge.read("tables.json")
+    return tables
 
 
 def numbers(version: str | None) -> tuple[int, ...]:

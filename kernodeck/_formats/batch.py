@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from kernodeck._diagnose.catalogue import CAUSES
+from kernodeck._diagnose.cause import CAUSES
 from kernodeck._discovery.environments import Found
 from kernodeck._formats import text
 from kernodeck._formats.table import table

@@ -51,6 +51,8 @@ def _findings(findings: Sequence[Finding], verdict: str | None = None) -> Iterat
             status = {"error": "failed", "warning": "warning"}.get(finding.severity, "skipped")
             yield _title(finding.severity.capitalize(), finding.code, status)
         yield from map(_paragraph, text.cause(finding, text.Style()))
+        if quoted := "\n".join(text.quote(finding)):
+            yield f'<pre style="white-space:pre-wrap">{escape(quoted)}</pre>'
         if wording := finding._local:
             yield f"<p><strong>Next step:</strong> {_text(wording.next_step)}</p>"
             if wording.command:

@@ -4,8 +4,9 @@ import builtins
 import re
 
 from kernodeck._diagnose import catalogue  # noqa: F401  Loading it declares the phrases.
-from kernodeck._logs.text import DECLARED, Text
+from kernodeck._diagnose.signs import all_signs
 from kernodeck._model.run import Error
+from kernodeck._text.phrases import DECLARED, Text
 
 # The name of any other type is the user's, and may be private.
 TORCHS_TYPES = (
@@ -32,6 +33,7 @@ def standard_type(error: Error) -> str | None:
 
 def known_words(error: Error) -> str | None:
     """The longest of the rules' phrases that the message holds."""
+    all_signs()  # They declare their phrases too.
     text = Text(error.message)
     telling = (p for p in DECLARED if len(p.words.replace("_", " ").split()) >= MIN_WORDS)
     words = max((p.words for p in telling if text.has((p,))), key=len, default=None)

@@ -17,6 +17,7 @@ MARKS = {"ok": ("✓", "+", "green"), "failed": ("✗", "x", "red"), "skipped": 
 COLOURS = {"red": "\x1b[31m", "green": "\x1b[32m", "yellow": "\x1b[33m", "cyan": "\x1b[36m"}
 BOLD, PLAIN = "\x1b[1m", "\x1b[0m"
 LABEL_WIDTH = 12
+QUOTED_LENGTH = 240
 SHOWN_OUTPUT_LINES = 4
 
 
@@ -79,16 +80,20 @@ def verdict(report: "Report", style: Style) -> Iterator[str]:
 
 def further(findings: Sequence["Finding"], style: Style, given: str | None = None) -> Iterator[str]:
     """Findings after the verdict. A step that was just given is not given again."""
+    shown = None
     for finding in findings:
-        candidate = finding.confidence == "unknown" and finding._stage is None
+        is_unsettled = finding.confidence == "unknown" and finding.code != "program_failed"
+        candidate = is_unsettled and finding._stage is None
         label = "Possible" if candidate else finding.severity.capitalize()
         colour = {"error": "red", "warning": "yellow"}.get(finding.severity)
         rank = "" if finding.rank is None else f" on rank {finding.rank}"
         yield from ("", f"{style.paint(label, colour, bold=True)}{rank}  [{finding.code}]")
         yield from cause(finding, style)
+        if finding._quote != shown:  # Candidates share theirs.
+            yield from quote(finding)
         if finding.next_step != given:
             yield from advice(finding, style)
-        given = finding.next_step
+        given, shown = finding.next_step, finding._quote
 
 
 def rows(given: Sequence["Row"], style: Style) -> Iterator[str]:
@@ -114,6 +119,17 @@ def _layers(report: "Report", style: Style) -> Iterator[str]:
 def cause(finding: "Finding", style: Style) -> Iterator[str]:
     summary = finding._local.summary if finding._local else finding.summary
     yield style.wrap(f"Probably: {summary}" if finding.confidence == "likely" else summary)
+
+
+def quote(finding: "Finding") -> Iterator[str]:
+    """The lines of a log that show it, each after its file and number, as a compiler has them."""
+    if finding._quote:
+        file = f"{finding._quote.file}:" if finding._quote.file else "line "
+        for number, line in finding._quote.lines:
+            shortened = line.strip()[:QUOTED_LENGTH] + (
+                "..." if line.strip()[QUOTED_LENGTH:] else ""
+            )
+            yield printable(f"  {file}{number}: {shortened}")
 
 
 def advice(finding: "Finding", style: Style, commands: Sequence[str] = ()) -> Iterator[str]:

@@ -1,1 +1,1 @@
-"""Reads text as lines with ranks, and as tracebacks. Nothing here judges."""
+"""From log files to a verdict: reads them, makes their events, and explains the root."""

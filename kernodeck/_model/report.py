@@ -28,6 +28,14 @@ class Wording:
     alternative: str | None = None
 
 
+@dataclass(frozen=True)
+class Quote:
+    """The lines of a log that show a finding. They are private."""
+
+    file: str
+    lines: tuple[tuple[int, str], ...]  # Each with its number. The last holds the message.
+
+
 @dataclass(frozen=True, kw_only=True)
 class Finding:
     """One cause. `fix` is the command to run or, where none exists, the next step in words."""
@@ -42,6 +50,9 @@ class Finding:
     next_step: str | None = None
     alternative: str | None = None
     rank: int | None = None  # The global rank at fault.
+    line: int | None = None  # In a log, the line of its file that holds the error's message.
+    _quote: Quote | None = field(default=None, repr=False, compare=False)
+    _public: tuple[str, ...] = field(default=(), repr=False, compare=False)
     _blame: Blame = field(default="nobody", repr=False, compare=False)
     _rule: str | None = field(default=None, repr=False, compare=False)
     _tier: int | None = field(default=None, repr=False, compare=False)

@@ -1,7 +1,8 @@
 """Sentences with a local form, for the terminal, and a shareable one.
 
 A rule wraps each path, name or value that came from the user in `private`. The result can be put
-into any f-string; `local` and `shareable` then choose what stands in its place.
+into any f-string; `local` and `shareable` then choose what stands in its place. A word from a
+program or a log that may be shared is wrapped in `public`.
 """
 
 import re
@@ -13,7 +14,17 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 
 def private(value: object, stand_in: str) -> str:
-    return f"\x01{printable(str(value))}\x02{stand_in}\x03"
+    """The stand-in may hold spans itself, of which it keeps the shareable form."""
+    return f"\x01{printable(str(value))}\x02{shareable(stand_in)}\x03"
+
+
+def public(value: object) -> str:
+    return private(value, printable(str(value)))
+
+
+def declared_public(*texts: str) -> tuple[str, ...]:
+    """What stands for each span in the shareable form."""
+    return tuple(stand_in for text in texts for _, stand_in in _SPAN.findall(text))
 
 
 def local(text: str) -> str:

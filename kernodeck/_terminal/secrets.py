@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
-from kernodeck._diagnose.catalogue import CAUSES
+from kernodeck._diagnose.cause import CAUSES
 from kernodeck._model.plan import Plan, Target
 from kernodeck._model.report import Finding, Report, Wording
 from kernodeck._model.run import Word

@@ -12,7 +12,7 @@ from tests.bench.programs import run
 from tests.bench.rivals import faults, startup, tools
 from tests.bench.services import fleet, health, readyz
 from tests.bench.timing import BEFORE, ONE_LINER, OURS, PYTHON, compare, timed
-from tests.explain.test_tracebacks import traceback
+from tests.explain.support import traceback
 from tests.support import KERNODECK, ROOT
 
 FLOOR = [PYTHON, "-c", "import gc, os; gc.disable(); import torch; os._exit(0)"]

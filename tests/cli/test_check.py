@@ -9,12 +9,11 @@ import sys
 
 import pytest
 
-from fixtures import simgpu
 from kernodeck._commands.check import plain
 from kernodeck._commands.check.cli import command as check_command
 from kernodeck._support import files
 from kernodeck._terminal import options
-from tests.support import KERNODECK, TORCH_PYTHON, fake, linux, report_of, run, simulator, valid
+from tests.support import KERNODECK, fake, linux, report_of, run, valid
 from tests.terminal import on_a_terminal
 
 CPU = ("--python", sys.executable, "--device", "cpu")
@@ -77,21 +76,6 @@ def test_the_first_worker_starts_before_click_and_the_rules_load():
     loaded = subprocess.check_output(command, text=True, timeout=60).split()
     assert "kernodeck._supervise" in loaded
     assert not {"click", "rich", "kernodeck._diagnose", "kernodeck._model.facts"} & set(loaded)
-
-
-@simulator
-@pytest.mark.parametrize("command", [[], ["health"]])
-def test_a_quick_check_that_passes_does_not_load_every_cause(command):
-    imports = subprocess.run(
-        [sys.executable, "-v", KERNODECK, *command, "--quick", "--python", TORCH_PYTHON],
-        env={**os.environ, **simgpu.variables("healthy")},
-        capture_output=True,
-        text=True,
-        timeout=60,
-    ).stderr
-    assert "import 'kernodeck._diagnose.engine'" in imports
-    assert "import 'kernodeck._diagnose.fixes.install'" not in imports
-    assert "import 'kernodeck._diagnose.catalogue'" not in imports
 
 
 def test_help_and_version():

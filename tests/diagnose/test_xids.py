@@ -45,6 +45,6 @@ def test_every_spelling_of_an_address_gives_one_slot(text):
 
 
 def test_a_programs_own_xid_never_asks_anything_of_the_machine():
-    own = {n: e.remedy for n, e in xids.XIDS.items() if e.subject is xids.Subject.PROGRAM}
+    own = {n: e.remedy for n, e in xids.table("xid").items() if e.subject is xids.Subject.PROGRAM}
     assert {13, 31, 43, 45, 69} <= set(own)
     assert set(own.values()) == {Remedy.NONE, Remedy.RESTART_PROGRAM}

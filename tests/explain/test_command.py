@@ -2,6 +2,7 @@ import gzip
 import json
 import random
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -93,9 +94,9 @@ def test_saved_text_stays_text():
     [
         (b"", "empty"),
         (random.Random(1).randbytes(5000), "binary"),
-        (b"\0" * 5000, "binary"),
-        (b"\x7fELF" + b"text" * 100, "binary"),
-        (gzip.compress(b"log"), "Unpack"),
+        (b"\0" * 5000, "empty"),
+        (Path(sys.executable).read_bytes()[:20_000], "binary"),
+        (gzip.compress(b"log " * 100)[:-9], "cut short"),
         (b'{"schema_version": 2, "findings": []}', "newer kernodeck"),
         (b'{"schema_version": 1, "findings": 3}', "damaged"),
         (b'{"schema_version": 1, "findings": ' + b"[" * 100_000, "damaged"),
@@ -113,7 +114,8 @@ def test_a_folder_and_a_file_over_the_limit(tmp_path):
     with open(tmp_path / "huge.log", "wb") as file:
         file.truncate(2**30 + 1)
     assert "over 1 GiB" in run("explain", tmp_path / "huge.log").stderr
-    assert "cannot be read" in run("explain", tmp_path).stderr
+    (tmp_path / "huge.log").unlink()
+    assert "no file that is named like a log" in run("explain", tmp_path).stderr
 
 
 def paths(value, path=()):

@@ -1,4 +1,3 @@
-import io
 import json
 import textwrap
 import tracemalloc
@@ -7,21 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernodeck._commands.explain import excerpts
-from kernodeck._commands.explain.explanation import explain_stream
-from kernodeck._commands.explain.render import as_data
+from kernodeck._logs import excerpts
 from tests.explain.logs import KINDS, NO_DRIVER, collect_env
-from tests.support import valid
+from tests.explain.support import explain
 
 FILLER = "".join(
     f"step {n} loss 0.{n * 7919} on cuda:0, GPU warning: none\n" for n in range(14_000)
 )
-
-
-def explain(text):
-    found = explain_stream(io.BytesIO(text if isinstance(text, bytes) else text.encode()), "sh")
-    valid(as_data(found), "explanation")
-    return found
 
 
 def prefixed(prefix):
@@ -127,10 +118,10 @@ def test_several_faults_come_in_the_order_of_time():
 def test_a_long_log_takes_bounded_memory(line):
     chunks = (line if n != 20 else "CUDA out of memory." for n in range(40))
     tracemalloc.start()
-    kept = excerpts.telling_parts(chunks)
+    kept = excerpts.excerpt_of(chunks).lines
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert "CUDA out of memory." in kept
+    assert any("CUDA out of memory." in line for _, line in kept)
     assert peak < 16 << 20
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.explain.logs import NO_DRIVER, NO_GPUS, collect_env
-from tests.explain.test_logs import explain
+from tests.explain.support import explain
 
 SMI = "| NVIDIA-SMI 535.54  Driver Version: 535.54.03  CUDA Version: 12.2 |\n|   0  NVIDIA {}   Off |\n"
 NO_KERNEL = "RuntimeError: CUDA error: no kernel image is available for execution on the device"

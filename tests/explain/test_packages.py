@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from fixtures.environments import python_of
-from kernodeck._diagnose.causes.packages.moved import MOVES
+from kernodeck._diagnose.moves import all_moves
 from kernodeck._diagnose.tables import numbers
-from tests.explain.test_tracebacks import SITE, first, traceback
+from tests.explain.support import SITE, first, traceback
 from tests.support import TORCH_PYTHON
 
 PORTABLE = r"D:\ComfyUI_portable\python_embeded\Lib\site-packages"
@@ -59,7 +59,7 @@ def advice(finding):
             f"({SITE}/transformers/__init__.py)",
             within("peft"),
             "package_conflict",
-            ["peft expects transformers.Novel"],
+            ["peft expects a part of transformers"],
         ),
         (
             "ModuleNotFoundError: No module named 'diffusers.novel'",
@@ -70,14 +70,14 @@ def advice(finding):
         (
             "TypeError: Accelerator.prepare() got an unexpected keyword argument 'x'",
             within("trl"),
-            "package_conflict",
-            ["trl and accelerate"],
+            "program_failed",
+            ["raised in trl", "another version"],
         ),
         (
             "AttributeError: 'SlidingCache' object has no attribute 'x'",
             within("vllm"),
-            "package_conflict",
-            ["vllm and transformers"],
+            "program_failed",
+            ["raised in vllm", "another version"],
         ),
         (
             "ImportError: cannot import name 'cached_download' from 'huggingface_hub'",
@@ -216,7 +216,7 @@ def test_the_table_of_moves_agrees_with_real_torch(python):
     names = [f"torch.{name}" for name in TORCH_NAMES.split()]
     output = subprocess.run([python, "-c", HAS, *names], capture_output=True, timeout=300).stdout
     version, found = json.loads(output)
-    moves = {name: next(m for m in MOVES if re.fullmatch(m.names, name)) for name in names}
+    moves = {name: next(m for m in all_moves() if re.fullmatch(m.names, name)) for name in names}
     assert found == {
         name: (numbers(version) >= numbers(m.release)) == m.is_new for name, m in moves.items()
     }
@@ -247,12 +247,12 @@ def test_the_table_of_moves_agrees_with_real_torch(python):
         ("AssertionError: peft>=0.9 requirement not met", "package_conflict", "peft>=0.9"),
         (
             "TypeError: Own.load() got an unexpected keyword argument 'a'",
-            "package_conflict",
-            "pins",
+            "program_failed",
+            "another version",
         ),
         (
             "ImportError: No module named 'timm.data'; 'timm' is not a package",
-            "library_shadowed",
+            "module_shadowed",
             "Rename",
         ),
         ("ERROR: No matching distribution found for triton", "no_matching_wheel", "triton-windows"),

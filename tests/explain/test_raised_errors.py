@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from fixtures.environments import python_of
-from tests.explain.test_logs import explain
+from tests.explain.support import explain
 from tests.support import PROGRAMS
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from fixtures import environments
-from tests.explain.test_logs import explain
+from tests.explain.support import explain
 
 PROGRAM = r"""
 import json, os, traceback

@@ -5,36 +5,23 @@ import textwrap
 
 import pytest
 
-from kernodeck._logs.lines import lines_of
-from kernodeck._logs.tracebacks import tracebacks_in
+from kernodeck._text.lines import lines_of
+from kernodeck._text.tracebacks import tracebacks_in
 from tests.explain.logs import KINDS, NO_DRIVER
-from tests.explain.test_logs import explain
+from tests.explain.support import (
+    OOM,
+    PEER,
+    SITE,
+    XID_79,
+    codes_in,
+    explain,
+    first,
+    of_rank,
+    traceback,
+)
 
-SITE = "/srv/env/lib/python3.12/site-packages"
-OOM = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
-PEER = "RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [127.0.0.1]:4000"
 CAUSE = "\nThe above exception was the direct cause of the following exception:\n\n"
 CONTEXT = "\nDuring handling of the above exception, another exception occurred:\n\n"
-XID_79 = "NVRM: Xid (PCI:0000:3b:00): 79, pid=0, GPU has fallen off the bus."
-
-
-def traceback(error, *files):
-    frames = "".join(
-        f'  File "{file}", line 7, in work\n    go()\n' for file in files or ["/app/train.py"]
-    )
-    return f"Traceback (most recent call last):\n{frames}{error}\n"
-
-
-def of_rank(rank, text):
-    return textwrap.indent(text, f"[rank{rank}]: ")
-
-
-def first(log):
-    return explain(log).findings[0]
-
-
-def codes_in(log):
-    return [finding.code for finding in explain(log).findings]
 
 
 @pytest.mark.parametrize(
@@ -221,7 +208,9 @@ def test_a_message_that_stands_before_its_frames():
     log = (
         f"Error occurred when executing Node:\n\n'Gizmo' object has no attribute 'size'\n\n{frames}"
     )
-    assert (first(log).code, "peft" in first(log).summary) == ("package_conflict", True)
+    assert (
+        "'Gizmo' object has no attribute 'size'. It was raised in peft" in first(log)._local.summary
+    )
 
 
 @pytest.mark.parametrize(
@@ -230,35 +219,12 @@ def test_a_message_that_stands_before_its_frames():
         ([("/app/a.py", "<module>"), (f"{SITE}/peft/a.py", "<module>")], "package_conflict"),
         ([("<frozen runpy>", "_run_code"), (f"{SITE}/peft/a.py", "<module>")], "program_failed"),
         ([("/app/a.py", "<module>"), (f"{SITE}/peft/a.py", "work")], "program_failed"),
-        ([(f"{SITE}/torch/serialization.py", "load")], "weights_unreadable"),
-        ([(f"{SITE}/torch/distributed/rendezvous.py", "_create")], "rendezvous_failed"),
+        ([(f"{SITE}/torch/serialization.py", "load")], "program_failed"),
     ],
 )
 def test_where_unknown_words_were_raised(frames, code):
     log = "".join(f'  File "{file}", line 1, in {function}\n' for file, function in frames)
     assert first(f"{log}ValueError: something odd").code == code
-
-
-@pytest.mark.parametrize(
-    ("error", "code"),
-    [
-        ("RuntimeError: gizmo() expected a shape of [2, 3], but got [4]", "shape_mismatch"),
-        ("RuntimeError: gizmo() does not support bfloat16", "dtype_unsupported"),
-        ("RuntimeError: gizmo() expected dtype of w to be float32", "dtype_mismatch"),
-        ("RuntimeError: gizmo is unsupported on sm_75", "op_unsupported"),
-        ("RuntimeError: gizmo() expected its input on cuda, but got cpu", "device_mismatch"),
-        ("ImportError: DeepSpeed was not found on this system", "package_missing"),
-        (
-            "RuntimeError: This model does not work with transformers version 4.1",
-            "package_conflict",
-        ),
-        ("ValueError: expected a name, but got a number", "program_failed"),
-        ("RuntimeError: the requests were not found", "program_failed"),
-    ],
-)
-def test_the_subject_of_unknown_words(error, code):
-    found = first(traceback(error))
-    assert (found.code, "gizmo" in found.summary) == (code, False)
 
 
 def test_what_a_program_does_without_is_no_error():
@@ -319,7 +285,7 @@ STARTING = '  File "/usr/lib/python3.12/subprocess.py", line 9, in _execute_chil
         (
             "Error \"addmm\" not implemented for 'Half'\nIf you see CUDA out of memory, use tiles.",
             "dtype_unsupported",
-            "confirmed",
+            "likely",
             "",
         ),
         (
@@ -331,7 +297,7 @@ STARTING = '  File "/usr/lib/python3.12/subprocess.py", line 9, in _execute_chil
         (
             "/usr/bin/ld: cannot find -lcuda\ncollect2: error: ld returned 1 exit status",
             "toolkit_missing",
-            "confirmed",
+            "likely",
             "libcuda.so",
         ),
         (
@@ -339,7 +305,7 @@ STARTING = '  File "/usr/lib/python3.12/subprocess.py", line 9, in _execute_chil
                 "ImportError: cannot import name 'load' from 'evaluate' (/app/evaluate.py)",
                 f"{SITE}/trl/a.py",
             ),
-            "library_shadowed",
+            "module_shadowed",
             "likely",
             "/app/evaluate.py is imported in place",
         ),
@@ -364,9 +330,9 @@ STARTING = '  File "/usr/lib/python3.12/subprocess.py", line 9, in _execute_chil
                 f"{SITE}/transformers/trainer.py",
                 "<string>",
             ),
-            "package_conflict",
-            "likely",
-            "installed unsloth",
+            "program_failed",
+            "unknown",
+            "raised in transformers",
         ),
         (
             traceback("KeyError: 'a'", f"/tmp/pip-install-x1/flash-attn_{'0' * 32}/setup.py"),

@@ -6,7 +6,7 @@ from fixtures.hosts import Host
 from kernodeck._diagnose import xids
 from kernodeck._diagnose.causes.hardware.logged import finding_for
 from tests.diagnose.recorded import card, cause, cuda_error, driver
-from tests.explain.test_logs import explain
+from tests.explain.support import explain
 
 XID = "NVRM: Xid (PCI:0000:01:00): "
 SXID = "nvidia-nvswitch0: SXid (PCI:0000:c5:00.0): "
@@ -54,8 +54,8 @@ def test_one_gpus_recovery_does_not_mend_another():
 
 
 def test_every_xid_that_asks_for_something_has_a_step():
-    events = [xids.Event(n, "0000:01:00", False, True) for n in xids.XIDS]
-    events += [xids.Event(n, "0000:c5:00", True, True) for n in xids.SXIDS]
+    events = [xids.Xid(n, "0000:01:00", False, True) for n in xids.table("xid")]
+    events += [xids.Xid(n, "0000:c5:00", True, True) for n in xids.table("sxid")]
     idle = (xids.Remedy.NONE, xids.Remedy.UNKNOWN)
     assert [e.name for e in events if e.entry.remedy not in idle and not finding_for(e)] == []
 

@@ -35,8 +35,8 @@ def rows(table):
 
 
 def test_the_tables_of_xids_are_current():
-    assert rows(xids.XIDS) in PAGE
-    assert rows(xids.SXIDS) in PAGE
+    assert rows(xids.table("xid")) in PAGE
+    assert rows(xids.table("sxid")) in PAGE
 
 
 @simulator

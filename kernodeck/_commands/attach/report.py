@@ -6,7 +6,7 @@ from typing import Any
 from kernodeck._diagnose import engine
 from kernodeck._diagnose.build_report import status_of
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.catalogue import CAUSES
+from kernodeck._diagnose.cause import CAUSES
 from kernodeck._diagnose.causes.program.live_job import SuspectedStall
 from kernodeck._diagnose.process_states import State, state_of, subjects
 from kernodeck._diagnose.rank_stacks import locate
@@ -50,7 +50,7 @@ class AttachReport:
 
 
 def report_on(job: LiveJob) -> AttachReport:
-    findings = engine.explain(Case(Evidence(), failure=SuspectedStall("timeout", job=job)))
+    findings = engine.explain(Case(Evidence(), event=SuspectedStall("timeout", job=job)))
     exit_code = CAUSES[findings[0].code].exit_code
     rows = (
         ProcessRow(

@@ -9,7 +9,7 @@ from kernodeck import _checks
 from kernodeck._commands.burn.changes import burn_changes
 from kernodeck._commands.explain import saved, untrusted
 from kernodeck._commands.run.trial_folder import TRIAL, TRIAL_VERSION
-from kernodeck._diagnose.catalogue import CAUSES
+from kernodeck._diagnose.cause import CAUSES
 from kernodeck._model.frozen import frozen
 from kernodeck._model.plan import STAGES, UsageError
 from kernodeck._support import decoding

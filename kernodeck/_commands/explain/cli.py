@@ -3,15 +3,24 @@
 import difflib
 import os
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
 
 import click
 from click.shell_completion import CompletionItem
 
 from kernodeck._collect.shell import current_shell
 from kernodeck._commands.explain import render as rendering
-from kernodeck._commands.explain.explanation import Explanation, explain_code, explain_stream
-from kernodeck._diagnose.catalogue import CAUSES
+from kernodeck._commands.explain import saved
+from kernodeck._commands.explain.explanation import (
+    Explanation,
+    explain_code,
+    explain_files,
+    explain_stream,
+)
+from kernodeck._diagnose.cause import CAUSES
 from kernodeck._formats import json
+from kernodeck._logs.files import logs_in, text_of
 from kernodeck._model.plan import UsageError
 from kernodeck._terminal.output import Terminal
 
@@ -22,31 +31,32 @@ def _complete(ctx: click.Context, parameter: click.Parameter, typed: str) -> lis
 
 
 @click.command("explain")
-@click.argument("subject", metavar="CODE|FILE|-", shell_complete=_complete)
-@click.argument("more", nargs=-1, metavar="[TRIAL]...")
+@click.argument("subject", metavar="CODE|PATH|-", shell_complete=_complete)
+@click.argument("more", nargs=-1, metavar="[PATH]...")
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON, safe to share.")
 def command(subject: str, more: tuple[str, ...], as_json: bool) -> None:
-    """Explain a code, a saved report, an error log or collect_env output.
+    """Find what ended a job in its logs. Or explain a saved report, or a code.
 
     \b
     Examples:
-      kernodeck explain driver_too_old
       kernodeck explain train.log
-      kernodeck explain runs/node0 runs/node1
+      kernodeck explain logs/job-1234/
+      kernodeck explain slurm-1234.out slurm-1234.err.gz
+      kernodeck explain driver_too_old
       python -m torch.utils.collect_env 2>&1 | kernodeck explain -
     """
     terminal = Terminal()
     try:
-        if more:  # The trials of one job's nodes.
+        if more and any(map(_is_saved_by_us, (subject, *more))):  # Those of one job's nodes.
             from kernodeck._commands.run.nodes import explain_trials
 
             terminal.write(explain_trials((subject, *more), as_json, terminal.style))
             terminal.exit(0)
-        found = _explained(subject)
+        found = (
+            explain_files(_logs((subject, *more)), current_shell()) if more else _explained(subject)
+        )
     except UsageError as error:
         raise click.UsageError(str(error)) from None
-    except OSError as error:
-        raise click.UsageError(f"{subject!r} cannot be read: {error.strerror}") from None
     except KeyboardInterrupt:
         sys.exit(CAUSES["interrupted"].exit_code)
     if as_json:
@@ -70,6 +80,32 @@ def _explained(subject: str) -> Explanation:
             f" Did you mean {close[0]}?" if close else " To explain a text, pipe it to `explain -`."
         )
         raise UsageError(f"{subject[:200]!r} is neither a code nor a file.{hint}")
-    in_a_trial = (os.path.join(subject, file) for file in ("trial.json", "report.json"))
-    with open(next(filter(os.path.isfile, in_a_trial), subject), "rb") as file:
-        return explain_stream(file, current_shell())
+    if os.path.isdir(subject) and not _trial_in(subject):
+        return explain_files(_logs([subject]), current_shell())
+    try:
+        return explain_stream(_trial_in(subject) or subject, current_shell(), subject)
+    except UsageError as error:
+        raise UsageError(f"{subject!r}: {error}") from None
+
+
+def _trial_in(path: str) -> str | None:
+    files = (os.path.join(path, name) for name in ("trial.json", "report.json"))
+    return next(filter(os.path.isfile, files), None)
+
+
+def _is_saved_by_us(path: str) -> bool:
+    if not os.path.isfile(path):  # A pipe can be read only once.
+        return _trial_in(path) is not None
+    with suppress(UsageError):
+        return path.endswith(".json") and saved.may_be_a_report(next(text_of(path)))
+    return False
+
+
+def _logs(paths: Sequence[str]) -> list[str]:
+    found = []
+    for path in paths:
+        logs = logs_in(path) if os.path.isdir(path) else [path]
+        if not logs:
+            raise UsageError(f"{path!r} holds no file that is named like a log. Name the files")
+        found += logs
+    return list(dict.fromkeys(found))

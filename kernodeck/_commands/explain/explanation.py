@@ -1,16 +1,34 @@
 """Findings from a code, a saved report or a log, through the same rules as a check."""
 
 import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import BinaryIO, Literal
 
-from kernodeck._commands.explain import excerpts, saved
-from kernodeck._commands.explain.log_facts import evidence_in
-from kernodeck._diagnose.catalogue import CAUSES
-from kernodeck._diagnose.log_failures import judge_log
+from kernodeck._commands.explain import saved, untrusted
+from kernodeck._diagnose.cause import CAUSES
+from kernodeck._logs import files, notebooks, own_output, verdict
+from kernodeck._logs.events import Judged
+from kernodeck._logs.excerpts import Excerpt, excerpt_of, excerpt_of_lines
+from kernodeck._logs.verdict import Advice
 from kernodeck._model.evidence import Shell
+from kernodeck._model.plan import UsageError
 from kernodeck._model.report import Finding
-from kernodeck._support import decoding
+from kernodeck._support.decoding import NotText
+
+
+@dataclass(frozen=True)
+class JobSummary:
+    """What the logs show of the job as a whole."""
+
+    files: int
+    advice: Advice | None = None
+    ranks_alike: tuple[int, ...] = ()  # The other ranks that failed in the same way.
+    ranks_affected: tuple[int, ...] = ()  # Those that only suffered from it.
+    is_order_known: bool = True  # Whether the logs show which failure came first.
+    errors_skipped: int = 0
+    _node: str | None = None
+    _files_alike: int = 0
 
 
 @dataclass(frozen=True)
@@ -19,6 +37,7 @@ class Explanation:
     code: str | None  # None when a log shows no fault that kernodeck knows.
     findings: tuple[Finding, ...]
     _quotes: tuple[str, ...] = field(default=(), repr=False)  # A saved report's own words.
+    job: JobSummary | None = None
 
 
 def explain_code(name: str) -> Explanation:
@@ -27,21 +46,58 @@ def explain_code(name: str) -> Explanation:
     return Explanation("code", name, (code.finding(severity="note" if passed else None),))
 
 
-def explain_stream(stream: BinaryIO, shell: Shell) -> Explanation:
+def explain_stream(source: str | BinaryIO, shell: Shell, name: str = "") -> Explanation:
     """Raises UsageError for input that is empty, binary, too large, or a report it cannot read."""
-    chunks = decoding.text_chunks(stream)
+    chunks = files.text_of(source)
     head, report = saved.read_report(chunks, salvage=True)
     if report is not None:
         return Explanation("report", *saved.findings_in(report))
-    evidence = evidence_in(excerpts.telling_parts(itertools.chain(head, chunks)))
-    if evidence.shell == "sh" and shell in ("fish", "csh"):
-        evidence = replace(evidence, shell=shell)
-    findings = tuple(judge_log(evidence))
-    # A pasted check saw the machine, so its verdict outranks what the words that it quotes suggest.
-    for verdict in saved.quoted_verdict(evidence.log):
-        if not findings or findings[0].code != verdict.code or findings[0].confidence == "unknown":
-            rest = (f for f in findings if f.code != verdict.code and f.confidence != "unknown")
-            findings = (verdict, *rest)
-    if all(finding.confidence == "unknown" for finding in findings):
-        findings = (*saved.verdict_in_json(evidence.log), *findings)
-    return Explanation("log", findings[0].code if findings else None, findings)
+    excerpt = _excerpt(itertools.chain(head, chunks))
+    found = _of_logs([verdict.read(name, excerpt, shell)])
+    findings = own_output.with_quoted_verdict(found.findings, excerpt, name)
+    return replace(found, code=findings[0].code if findings else None, findings=findings)
+
+
+def explain_files(paths: Sequence[str], shell: Shell) -> Explanation:
+    """The logs of one job. Among several, one that is empty or binary is passed over."""
+    readings = []
+    for path in paths:
+        try:
+            readings.append(verdict.read(path, _excerpt(files.text_of(path)), shell))
+        except NotText:
+            continue
+        except UsageError as error:
+            raise UsageError(f"{path!r}: {error}") from None
+    if not readings:
+        raise UsageError("each of these files is empty or binary")
+    return _of_logs(readings)
+
+
+def _excerpt(chunks: Iterator[str]) -> Excerpt:
+    start = next(chunks, "")
+    chunks = itertools.chain([start], chunks)
+    if notebooks.is_notebook(start):
+        return excerpt_of_lines(notebooks.printed_by(chunks))
+    return excerpt_of(chunks)
+
+
+def _of_logs(readings: Sequence[verdict.Reading]) -> Explanation:
+    found = verdict.judge(readings)
+    findings, root = tuple(map(untrusted.with_safe_commands, found.findings)), found.root
+
+    def ranks(events: Sequence[Judged]) -> tuple[int, ...]:
+        others = {one.event.rank for one in events} - {root.event.rank if root else None}
+        return tuple(sorted(rank for rank in others if rank is not None))
+
+    alike = (one.event.quote for one in (root, *found.alike) if one)
+    job = JobSummary(
+        files=len(readings),
+        advice=verdict.advice_for(findings[0]) if findings else None,
+        ranks_alike=ranks(found.alike),
+        ranks_affected=ranks(found.victims),
+        is_order_known=found.is_order_known,
+        errors_skipped=sum(reading.skipped for reading in readings),
+        _node=root.event.node if root else None,
+        _files_alike=len({quote.file for quote in alike if quote}),
+    )
+    return Explanation("log", findings[0].code if findings else None, findings, job=job)

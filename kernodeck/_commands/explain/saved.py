@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from kernodeck._commands.explain import untrusted
 from kernodeck._diagnose.build_report import diagnose
-from kernodeck._diagnose.catalogue import CAUSES
+from kernodeck._diagnose.cause import CAUSES
 from kernodeck._diagnose.job_verdict import judge_job
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.frozen import frozen
@@ -43,13 +43,17 @@ class _SavedFinding:
     rank: int | None = None
 
 
+def may_be_a_report(start: str) -> bool:
+    return start.lstrip().startswith("{") and '"schema_version"' in start
+
+
 def read_report(chunks: Iterator[str], *, salvage: bool) -> tuple[list[str], dict[str, Any] | None]:
     """The chunks taken to find out, and the report if the whole input is one.
 
     With `salvage`, a report that is cut short comes back as its code alone, if that can be read.
     """
     head = [next(chunks, "")]
-    if not (head[0].lstrip().startswith("{") and '"schema_version"' in head[0]):
+    if not may_be_a_report(head[0]):
         return head, None
     size = len(head[0])
     while size <= MAX_CHARACTERS and (chunk := next(chunks, None)) is not None:
@@ -151,18 +155,3 @@ def _of_several(reports: list[object]) -> Reading:
         return Reading(ranked[0].code, ranked, tuple(quotes))
     all_known = all(one.code for one in readings)
     return Reading(readings[0].code if all_known else None, ranked, tuple(quotes))
-
-
-def verdict_in_json(log: str) -> tuple[Finding, ...]:
-    """The failure that a report names, where it was pasted among other text."""
-    causes = (CAUSES.get(code) for code in _VERDICT.findall(log))
-    return tuple(one.finding(confidence="likely") for one in causes if one and one.exit_code)[:1]
-
-
-def quoted_verdict(log: str) -> tuple[Finding, ...]:
-    """The verdict in a paste of kernodeck's own text or Markdown."""
-    found = re.search(
-        r"(?:the GPU|not work)\.  \[(\w+)\]|(?:### kernodeck [\d.]+: `|<failure type=\")(\w+)", log
-    )
-    code = CAUSES.get(found[1] or found[2]) if found else None
-    return (code.finding(),) if code and code.exit_code else ()

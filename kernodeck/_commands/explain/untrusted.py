@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any, TypeVar, get_args
 
 from kernodeck._diagnose import packages
-from kernodeck._diagnose.catalogue import CAUSES
+from kernodeck._diagnose.cause import CAUSES
 from kernodeck._model.evidence import Part
 from kernodeck._model.facts import GpuName
 from kernodeck._model.job import PhaseName
@@ -28,7 +28,7 @@ _GPU_WORD = re.compile(
 _PHASE = re.compile(r"(range:)?\w{1,40}", re.ASCII)
 # PyTorch and the libraries that its wheels pin. Any release of these comes from their makers.
 _PART_OF_A_BUILD = re.compile(
-    r"(py)?torch|torchvision|torchaudio|(pytorch-)?triton(-rocm|-xpu)?|cuda-(toolkit|bindings)"
+    r"(py)?torch|torchvision|torchaudio|(pytorch-)?triton(-rocm|-xpu|-windows)?|cuda-(toolkit|bindings)"
     r"|nvidia-(cublas|cuda-(cupti|nvrtc|runtime)|cudnn|cufft|cufile|curand|cusolver|cusparse(lt)?"
     r"|nccl|nvjitlink|nvshmem|nvtx)(-cu1[123])?"
 )
@@ -71,13 +71,22 @@ def _public_name(subject: str) -> str:
 
 def as_advice(finding: Finding) -> Finding:
     """A finding that rules made from a file's evidence, as kernodeck can stand behind it."""
-    if not _installs_only_the_known(finding):
-        remedy = CAUSES[finding.code].remedy
-        finding = replace(finding, fix=remedy, next_step=remedy, alternative=None)
+    finding = with_safe_commands(finding)
     step = finding.next_step or ""
     command = finding.fix if finding.fix != step else None
     wording = Wording(finding.summary, step, command, finding.alternative)
     return replace(finding, _local=wording, _change=None)
+
+
+def with_safe_commands(finding: Finding) -> Finding:
+    """The cause's general words take the place of a step that installs what a file chose."""
+    if _installs_only_the_known(finding):
+        return finding
+    remedy = CAUSES[finding.code].remedy
+    local = finding._local and Wording(finding._local.summary, remedy)
+    return replace(
+        finding, fix=remedy, next_step=remedy, alternative=None, _local=local, _change=None
+    )
 
 
 def private_summaries(findings: Iterable[Finding]) -> list[str]:

@@ -11,7 +11,7 @@ from kernodeck._commands.run import follow_up
 from kernodeck._commands.run.outputs import Audit, Ledger, skips_only_at
 from kernodeck._commands.run.rows import Unreadable, rows_of
 from kernodeck._commands.run.runner import Attempt, Runner
-from kernodeck._diagnose.causes.program.outputs import OUTPUTS_INVALID
+from kernodeck._diagnose.cause import CAUSES
 from kernodeck._diagnose.job_verdict import Verdict, judge_job, report_on
 from kernodeck._model.frozen import frozen
 from kernodeck._model.job import JobEvidence
@@ -19,6 +19,8 @@ from kernodeck._model.plan import Plan
 from kernodeck._model.program import ProgramReport, SweepRow
 from kernodeck._model.report import Finding
 from kernodeck._supervise.launch import LaunchError
+
+OUTPUTS_INVALID = CAUSES["outputs_invalid"]
 
 NUMBER = re.compile(r"[+-]?\d{1,9}(\.\d{1,9})?(e[+-]?\d{1,3})?", re.IGNORECASE)
 

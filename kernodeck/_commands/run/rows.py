@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from kernodeck._model.plan import UsageError
-from kernodeck._support.decoding import ARCHIVES, encoding_of
 
 MAX_LINE = 16 << 20
 HEAD = 20  # The lines or rows that show what form a file has.
@@ -18,6 +17,7 @@ VECTORS = ("embedding", "vector", "output", "values", "features", "logits")
 VECTOR_NAME = re.compile("emb|vec|feat|logit|output|value|score|pred", re.I)
 EMPTY_CELLS = ("none", "null", "[]")
 # The first bytes of archives, and of NumPy's, Parquet's, Arrow's, HDF5's and pickle's files.
+ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh91AY")
 NOT_TEXT = (*ARCHIVES, b"\x93NUMPY", b"PAR1", b"ARROW1", b"\x89HDF", b"\x80")
 # What str() puts around the numbers of a tensor, an array or a NumPy scalar.
 WRAPPER = re.compile(r"(?:tensor|array|(?:np|numpy)\.[a-z]+\d*)\(")
@@ -37,7 +37,7 @@ def rows_of(path: str, id_key: str) -> Iterator[Row]:
     try:
         with open(path, "rb") as probe:
             sample = probe.read(8192)
-        encoding = encoding_of(sample)
+        encoding = json.detect_encoding(sample)
         first_line = sample.decode(encoding, "replace").partition("\n")[0]
         if sample.startswith(NOT_TEXT) or "\0" in first_line:
             raise csv.Error("it is compressed or binary, and only JSON Lines and CSV text is read")

@@ -1,92 +1,19 @@
 """The worker hung or died."""
 
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import Cause, Findings, Tier
+from kernodeck._diagnose.cause import CAUSES, Findings, Tier
 from kernodeck._diagnose.fixes.install import same_build
-from kernodeck._logs.text import Phrase
 from kernodeck._model.plan import MAX_TIMEOUT_S, STAGES
+from kernodeck._text.phrases import Phrase
 
-STARTUP_TIMEOUT = Cause(
-    "startup_timeout",
-    exit_code=7,
-    layer="interpreter",
-    blame="environment",
-    action="investigate",
-    meaning="The interpreter did not get ready in time.",
-    remedy="Look for a stalled network mount, a wrapper that waits for input, or a sitecustomize "
-    "or .pth file that blocks.",
-)
-
-IMPORT_TIMEOUT = Cause(
-    "import_timeout",
-    exit_code=7,
-    layer="import",
-    blame="environment",
-    action="investigate",
-    meaning="Importing PyTorch did not finish in time.",
-    remedy="If it was slow, allow more time. If it was stuck, look for a stalled network mount "
-    "or lock.",
-)
-
-DRIVER_TIMEOUT = Cause(
-    "driver_timeout",
-    exit_code=7,
-    layer="driver",
-    blame="host",
-    action="reboot",
-    meaning="A call into the GPU's driver did not return.",
-    remedy="Look for the driver's errors in the system log, then reboot the machine.",
-)
-
-COMPUTE_TIMEOUT = Cause(
-    "compute_timeout",
-    exit_code=7,
-    layer="computation",
-    blame="hardware",
-    action="reset_gpu",
-    meaning="The computation did not finish in time.",
-    remedy="Look for the driver's errors in the system log, then reset the GPU or reboot.",
-)
-
-STARTUP_CRASH = Cause(
-    "startup_crash",
-    exit_code=8,
-    layer="interpreter",
-    blame="environment",
-    action="change_interpreter",
-    meaning="The interpreter died before it reached PyTorch.",
-    remedy="Look at LD_PRELOAD, sitecustomize and .pth files, or create the environment again.",
-)
-
-IMPORT_CRASH = Cause(
-    "import_crash",
-    exit_code=8,
-    layer="import",
-    blame="environment",
-    action="reinstall_package",
-    meaning="The interpreter died while importing PyTorch.",
-    remedy="Reinstall PyTorch, best in a new environment.",
-)
-
-DRIVER_CRASH = Cause(
-    "driver_crash",
-    exit_code=8,
-    layer="driver",
-    blame="host",
-    action="update_driver",
-    meaning="The interpreter died in a call into the GPU's driver.",
-    remedy="Reinstall the GPU's driver, then reboot.",
-)
-
-COMPUTE_CRASH = Cause(
-    "compute_crash",
-    exit_code=8,
-    layer="computation",
-    blame="environment",
-    action="investigate",
-    meaning="The interpreter died during the computation.",
-    remedy="Look for the driver's errors in the system log. If there are none, reinstall PyTorch.",
-)
+STARTUP_TIMEOUT = CAUSES["startup_timeout"]
+IMPORT_TIMEOUT = CAUSES["import_timeout"]
+DRIVER_TIMEOUT = CAUSES["driver_timeout"]
+COMPUTE_TIMEOUT = CAUSES["compute_timeout"]
+STARTUP_CRASH = CAUSES["startup_crash"]
+IMPORT_CRASH = CAUSES["import_crash"]
+DRIVER_CRASH = CAUSES["driver_crash"]
+COMPUTE_CRASH = CAUSES["compute_crash"]
 
 DRIVER_LIBRARIES = ("libcuda.so", "libnvidia-ml.so", "libhsa-runtime", "libze_")
 

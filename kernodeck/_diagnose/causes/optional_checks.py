@@ -1,33 +1,16 @@
 """An optional check failed. PyTorch itself has passed, so the fault lies above it."""
 
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import ANY_KIND, OPTIONAL, Cause, Findings, Tier
+from kernodeck._diagnose.cause import ANY_KIND, CAUSES, OPTIONAL, Findings, Tier
 from kernodeck._diagnose.causes.hang_or_crash import where
 from kernodeck._diagnose.fixes.shell import Commands
 from kernodeck._diagnose.log_patterns import NO_MODULE
 from kernodeck._diagnose.wording import raised
-from kernodeck._logs.text import Text
 from kernodeck._model.report import Finding
+from kernodeck._text.phrases import Text
 
-CHECK_FAILED = Cause(
-    "check_failed",
-    exit_code=9,
-    layer="optional",
-    blame="environment",
-    action="investigate",
-    meaning="An optional check failed, though PyTorch's small computation passed.",
-    remedy="Run that check alone with --json --details, and read its error under details.",
-)
-
-P2P_BROKEN = Cause(
-    "p2p_broken",
-    exit_code=9,
-    layer="distributed",
-    blame="host",
-    action="configure_host",
-    meaning="Direct transfers between two GPUs hang or give wrong data.",
-    remedy="Have the IOMMU or PCIe ACS turned off on the host. Until then, set NCCL_P2P_DISABLE=1.",
-)
+CHECK_FAILED = CAUSES["check_failed"]
+P2P_BROKEN = CAUSES["p2p_broken"]
 
 
 def _subject(case: Case) -> str:

@@ -7,9 +7,9 @@ from kernodeck._diagnose.causes.importing.import_failed import IMPORT_FAILED
 from kernodeck._diagnose.causes.optional_checks import CHECK_FAILED
 from kernodeck._diagnose.experiment_plan import has_own_rule
 from kernodeck._diagnose.fixes.shell import Commands
-from kernodeck._logs.text import pattern
 from kernodeck._model.plan import DRIVER_STAGES, IMPORT_STAGES, STAGES
 from kernodeck._model.text import listed, private
+from kernodeck._text.phrases import pattern
 
 AMPLE_MIB = 64 << 10  # With more than this, a failure is not the limit's doing.
 NO_MEMORY = pattern(

@@ -2,19 +2,9 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 
-from kernodeck._diagnose.cause import Cause
+from kernodeck._diagnose.cause import CAUSES
 
-GPU_SLOW = Cause(
-    "gpu_slow",
-    exit_code=6,
-    layer="computation",
-    blame="hardware",
-    action="inspect_hardware",
-    meaning="A GPU is well behind others of the same model. Against its datasheet, or in the "
-    "short `speed` check, this is only a warning.",
-    remedy="Have its cooling, power supply and clock settings checked. If you rent the machine, "
-    "ask for another.",
-)
+GPU_SLOW = CAUSES["gpu_slow"]
 
 
 def behind_its_like(

@@ -5,7 +5,7 @@ import re
 from kernodeck._diagnose import tables
 from kernodeck._diagnose.candidates import candidates, in_general
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import GPU_STAGES, WORK_STAGES, Cause, Findings, Tier
+from kernodeck._diagnose.cause import CAUSES, GPU_STAGES, WORK_STAGES, Findings, Tier
 from kernodeck._diagnose.causes.packages.extension import (
     EXTENSION_MISMATCH,
     WITH_OWN_KERNELS,
@@ -17,22 +17,12 @@ from kernodeck._diagnose.fixes.install import Remedy, another_build
 from kernodeck._diagnose.fixes.shell import Commands
 from kernodeck._diagnose.log_patterns import ARCH_WARNING, NO_KERNELS
 from kernodeck._diagnose.tables import has_kernels, numbers
-from kernodeck._logs.text import pattern
+from kernodeck._text.phrases import pattern
 
-ARCH_UNSUPPORTED = Cause(
-    "arch_unsupported",
-    exit_code=5,
-    layer="build",
-    blame="environment",
-    action="reinstall_package",
-    meaning="This PyTorch has no kernels for the GPU's architecture.",
-    remedy="Install a build that has them. For an old card that is an older CUDA, not the newest.",
-)
+ARCH_UNSUPPORTED = CAUSES["arch_unsupported"]
 
 OWN_KERNEL_FILE = pattern((".cu", r" at (?!\S{0,200}(?:aten|ATen|THC|pytorch))\S{1,200}\.cu:\d"))
-ARCH_RANGE = pattern(
-    ("version of pytorch is", r"version of pytorch is \((\d{1,2}\.\d\) - \(\d{1,2}\.\d)\)")
-)
+ARCH_RANGE = re.compile(r"version of PyTorch is\s+\((\d{1,2}\.\d)\) - \((\d{1,2}\.\d)\)")
 
 
 @ARCH_UNSUPPORTED.rule(*WORK_STAGES, backends=("cuda", "rocm"))
@@ -86,8 +76,8 @@ def _is_served(case: Case, target: str, archs: tuple[str, ...]) -> bool:
     e = case.evidence
     if archs or case.backend == "rocm":
         return target in archs or has_kernels(archs, target, e.torch.cuda)
-    if stated := case.context.value(ARCH_RANGE):  # torch warns above its range by a minor too.
-        lowest, highest = map(numbers, re.findall(r"[\d.]+", stated))
+    if stated := ARCH_RANGE.search(e.log):  # torch warns above its range by a minor too.
+        lowest, highest = map(numbers, stated.groups())
         return lowest <= numbers(target) and numbers(target)[0] <= highest[0]
     # The build is not known, but every build of the release may do.
     row = tables.release(e.torch.version) or {"cuda": ()}
@@ -134,48 +124,3 @@ def _rocm_remedy(case: Case, gfx: str, archs: tuple[str, ...]) -> Remedy:
         if remedy.command
         else None,
     )
-
-
-ARCH_UNSUPPORTED.message(
-    "invalid value for --gpu-architecture",
-    summary="This PyTorch's CUDA release is older than the GPU, and cannot compile kernels for it.",
-    step="Install a PyTorch that was built for a newer CUDA. `kernodeck` gives the command.",
-    confidence="likely",
-    only_in_programs=True,
-    example="RuntimeError: nvrtc: error: invalid value for --gpu-architecture (-arch)",
-    near_miss="nvcc --gpu-architecture=sm_80",
-)
-ARCH_UNSUPPORTED.message(
-    "HIP error: invalid argument",
-    "HIP error: shared object initialization failed",
-    "HIP error: the operation cannot be performed in the present state",
-    summary="ROCm refused the work. Most often this build does not support the GPU, or it took "
-    "the processor's integrated one.",
-    step="Install a PyTorch for a ROCm release that lists your GPU's gfx target, and choose the "
-    "card with HIP_VISIBLE_DEVICES.",
-    confidence="likely",
-    tier=Tier.WEAK,
-    only_in_programs=True,
-    example="RuntimeError: HIP error: shared object initialization failed",
-    near_miss="ValueError: invalid argument",
-)
-ARCH_UNSUPPORTED.message(
-    ("The program was built for", r"RuntimeError: The program was built for \d devices"),
-    summary="This build has no kernels that the Intel GPU's driver can use.",
-    step="Update Intel's GPU driver, and install a PyTorch XPU build that supports this GPU.",
-    confidence="likely",
-    only_in_programs=True,
-    example="RuntimeError: The program was built for 1 devices",
-    near_miss="The program was built for Linux",
-)
-ARCH_UNSUPPORTED.message(
-    "cuFFT error: CUFFT_INTERNAL_ERROR",
-    summary="cuFFT failed. The builds for CUDA 11.7 and earlier do so on RTX 40 cards and later. "
-    "A full GPU does too.",
-    step="Install a PyTorch for CUDA 11.8 or later. If you have one, use a smaller batch.",
-    confidence="likely",
-    tier=Tier.WEAK,
-    only_in_programs=True,
-    example="RuntimeError: cuFFT error: CUFFT_INTERNAL_ERROR",
-    near_miss="RuntimeError: cuFFT error: CUFFT_INVALID_SIZE",
-)

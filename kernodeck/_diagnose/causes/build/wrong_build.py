@@ -2,42 +2,16 @@
 
 from kernodeck._diagnose.candidates import in_general
 from kernodeck._diagnose.case import BACKEND_OF_VENDOR, Case
-from kernodeck._diagnose.cause import Cause, Findings, Tier
+from kernodeck._diagnose.cause import CAUSES, Findings, Tier
 from kernodeck._diagnose.causes.importing.torch_missing import TORCH_IN_OTHER_ENV
 from kernodeck._diagnose.errors import Cuda, Nvml
 from kernodeck._diagnose.fixes.install import another_build, wanted_backend
 from kernodeck._diagnose.log_patterns import NOT_COMPILED
 from kernodeck._model.text import listed
 
-NO_GPU = Cause(
-    "no_gpu",
-    exit_code=5,
-    layer="devices",
-    blame="host",
-    action="inspect_hardware",
-    meaning="This machine has no GPU that PyTorch can use.",
-    remedy="Use a machine with a GPU, or work on the CPU, which kernodeck --device cpu checks.",
-)
-
-CPU_BUILD = Cause(
-    "cpu_build",
-    exit_code=5,
-    layer="build",
-    blame="environment",
-    action="reinstall_package",
-    meaning="This PyTorch was built without GPU support. No driver or toolkit can change that.",
-    remedy="Replace it with a build for your GPU.",
-)
-
-WRONG_VENDOR_BUILD = Cause(
-    "wrong_vendor_build",
-    exit_code=5,
-    layer="build",
-    blame="environment",
-    action="reinstall_package",
-    meaning="This PyTorch was built for another maker's GPUs.",
-    remedy="Replace it with the build for your GPU: CUDA for NVIDIA, ROCm for AMD, XPU for Intel.",
-)
+NO_GPU = CAUSES["no_gpu"]
+CPU_BUILD = CAUSES["cpu_build"]
+WRONG_VENDOR_BUILD = CAUSES["wrong_vendor_build"]
 
 NAMES = {"cuda": "CUDA", "rocm": "ROCm", "xpu": "XPU", "mps": "MPS"}
 
@@ -45,7 +19,7 @@ MAKERS = {"nvidia": "NVIDIA", "amd": "AMD", "intel": "Intel", "apple": "Apple"}
 
 
 def _stopped_for_the_build(case: Case) -> bool:
-    return case.stage == "build" and case.error.type == "Stop"
+    return case.stage == "build" and not case.has_exception
 
 
 @NO_GPU.rule(

@@ -1,22 +1,12 @@
 """The GPU refuses this process."""
 
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import ANY_GPU, WORK_STAGES, Cause, Findings
+from kernodeck._diagnose.cause import ANY_GPU, CAUSES, WORK_STAGES, Findings
 from kernodeck._diagnose.errors import Cuda
 from kernodeck._model.facts import Gpu
 from kernodeck._model.text import listed, private
 
-DEVICE_BUSY = Cause(
-    "device_busy",
-    exit_code=6,
-    layer="computation",
-    blame="host",
-    action="free_gpu",
-    meaning="The GPU refuses this process, usually because it is in exclusive mode and another "
-    "holds it.",
-    remedy="Wait for that process or choose another GPU. Give each rank its own GPU before any "
-    "CUDA call.",
-)
+DEVICE_BUSY = CAUSES["device_busy"]
 
 MODES = {1: "exclusive", 2: "prohibited", 3: "exclusive"}
 

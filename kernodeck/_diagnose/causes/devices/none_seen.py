@@ -7,7 +7,7 @@ from kernodeck._diagnose.causes.build.wrong_build import CPU_BUILD, NO_GPU, WRON
 from kernodeck._diagnose.causes.driver.driver_missing import CONTAINER_NO_GPU
 from kernodeck._diagnose.errors import Cuda
 from kernodeck._diagnose.fixes.install import another_build
-from kernodeck._logs.text import pattern
+from kernodeck._text.phrases import pattern
 
 SAVED_ON_A_GPU = pattern(
     (
@@ -90,19 +90,6 @@ def none_in_this_place(case: Case) -> Findings:
         )
     elif said and e.host.container:
         yield CONTAINER_NO_GPU.finding(confidence="likely")
-
-
-WRONG_VENDOR_BUILD.message(
-    "torch is not able to use GPU",
-    along_with=["webui-amdgpu", "webui-directml", "zluda"],
-    summary="This PyTorch needs an NVIDIA GPU, and the web UI is the one for AMD cards.",
-    step="Delete its venv folder, and start it with --use-zluda or --use-directml.",
-    confidence="likely",
-    action="change_setting",
-    tier=Tier.WEAK,
-    example="C:\\stable-diffusion-webui-amdgpu\nRuntimeError: Torch is not able to use GPU",
-    near_miss="RuntimeError: Torch is not able to use GPU",
-)
 
 
 @NO_GPU.rule(tier=Tier.UNKNOWN)

@@ -4,66 +4,19 @@ import re
 
 from kernodeck._diagnose import tables
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import CUDA, DISCRETE, WORK_STAGES, Cause, Findings
+from kernodeck._diagnose.cause import CAUSES, CUDA, DISCRETE, WORK_STAGES, Findings
 from kernodeck._diagnose.errors import NONE_VISIBLE, Cuda
 from kernodeck._diagnose.fixes.shell import Commands
 from kernodeck._diagnose.log_patterns import MIG_COUNT, NO_KERNELS, UNUSABLE
-from kernodeck._logs.text import pattern
 from kernodeck._model.plan import DRIVER_STAGES
 from kernodeck._model.text import private
+from kernodeck._text.phrases import pattern
 
-MIG_SETUP = Cause(
-    "mig_setup",
-    exit_code=5,
-    layer="devices",
-    blame="environment",
-    action="change_setting",
-    meaning="The GPU is split with MIG, and no single instance is available to this process.",
-    remedy="Set CUDA_VISIBLE_DEVICES to one MIG instance from `nvidia-smi -L`. If it lists none, "
-    "create one or turn MIG off.",
-)
-
-DEVICES_MASKED = Cause(
-    "devices_masked",
-    exit_code=5,
-    layer="devices",
-    blame="environment",
-    action="change_setting",
-    meaning="A variable such as CUDA_VISIBLE_DEVICES hides every GPU.",
-    remedy="Unset it, or set it to GPUs that exist, counting from 0.",
-)
-
-DEVICE_INDEX_OUT_OF_RANGE = Cause(
-    "device_index_out_of_range",
-    exit_code=5,
-    layer="devices",
-    blame="environment",
-    action="change_setting",
-    meaning="There is no GPU with that index. PyTorch numbers the visible GPUs from 0, whatever "
-    "the mask.",
-    remedy="Use an index, and a number of processes, that the visible GPUs allow.",
-)
-
-INTEGRATED_GPU_SELECTED = Cause(
-    "integrated_gpu_selected",
-    exit_code=5,
-    layer="devices",
-    blame="environment",
-    action="change_setting",
-    meaning="ROCm sees the processor's integrated GPU, for which this build has no kernels.",
-    remedy="Set HIP_VISIBLE_DEVICES to the discrete card alone.",
-)
-
-DEVICE_ORDER = Cause(
-    "device_order",
-    exit_code=0,
-    layer="devices",
-    blame="environment",
-    action="change_setting",
-    meaning="CUDA numbers the GPUs fastest first and nvidia-smi by their slot, so one index can "
-    "mean two cards.",
-    remedy="Set CUDA_DEVICE_ORDER=PCI_BUS_ID, or choose GPUs by UUID.",
-)
+MIG_SETUP = CAUSES["mig_setup"]
+DEVICES_MASKED = CAUSES["devices_masked"]
+DEVICE_INDEX_OUT_OF_RANGE = CAUSES["device_index_out_of_range"]
+INTEGRATED_GPU_SELECTED = CAUSES["integrated_gpu_selected"]
+DEVICE_ORDER = CAUSES["device_order"]
 
 BAD_INDEX = pattern(("deserialize object on cuda device", r"on cuda device \d{1,3} but"))
 # With no GPU in sight, the driver's other faults cannot be what the user meets first.

@@ -2,80 +2,22 @@
 
 from kernodeck._diagnose.candidates import candidates
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import CUDA, DISCRETE, OPTIONAL, WORK_STAGES, Cause, Findings, Tier
+from kernodeck._diagnose.cause import CAUSES, CUDA, DISCRETE, OPTIONAL, WORK_STAGES, Findings, Tier
 from kernodeck._diagnose.causes.driver.unsettled import DRIVER_INIT_FAILED
 from kernodeck._diagnose.causes.driver.versions import libcuda_path
 from kernodeck._diagnose.errors import Cuda, Nvml
 from kernodeck._diagnose.fixes.shell import Commands, Secret
 from kernodeck._diagnose.log_patterns import CUDNN_PART_MISSING, UNUSABLE
-from kernodeck._logs.text import pattern
 from kernodeck._model.report import Finding
 from kernodeck._model.text import private
+from kernodeck._text.phrases import pattern
 
-FABRIC_NOT_READY = Cause(
-    "fabric_not_ready",
-    exit_code=5,
-    layer="driver",
-    blame="host",
-    action="configure_host",
-    meaning="The GPUs are joined by NVSwitch, and the fabric manager has not set them up (CUDA "
-    "error 802).",
-    remedy="On the host, install the nvidia-fabricmanager of exactly the driver's version, and "
-    "start it.",
-)
-
-UVM_UNAVAILABLE = Cause(
-    "uvm_unavailable",
-    exit_code=5,
-    layer="driver",
-    blame="host",
-    action="configure_host",
-    meaning="CUDA cannot use the nvidia_uvm module. That is common after a suspend.",
-    remedy="End the programs that use the GPU and reload nvidia_uvm, or reboot.",
-)
-
-DEVICE_PERMISSION = Cause(
-    "device_permission",
-    exit_code=5,
-    layer="driver",
-    blame="host",
-    action="configure_host",
-    meaning="This user may not open the GPU's device files.",
-    remedy="Join the group that owns them (video or render), then log in again.",
-)
-
-CONTAINER_LOST_GPU = Cause(
-    "container_lost_gpu",
-    exit_code=5,
-    layer="driver",
-    blame="environment",
-    action="restart_container",
-    meaning="The running container lost access to its GPU, usually after a systemd reload on the "
-    "host.",
-    remedy="Restart the container. To prevent it, give it the GPUs through CDI or explicit "
-    "--device options.",
-)
-
-WSL_SETUP = Cause(
-    "wsl_setup",
-    exit_code=5,
-    layer="driver",
-    blame="host",
-    action="configure_host",
-    meaning="WSL is not set up to pass the GPU through.",
-    remedy="Use WSL 2 with a current Windows driver, and install no Linux GPU driver inside it.",
-)
-
-ALLOCATOR_CONFIG_INVALID = Cause(
-    "allocator_config_invalid",
-    exit_code=5,
-    layer="driver",
-    blame="environment",
-    action="change_setting",
-    meaning="PYTORCH_CUDA_ALLOC_CONF or PYTORCH_ALLOC_CONF holds a setting that this PyTorch "
-    "rejects.",
-    remedy="Correct the variable, or unset it.",
-)
+FABRIC_NOT_READY = CAUSES["fabric_not_ready"]
+UVM_UNAVAILABLE = CAUSES["uvm_unavailable"]
+DEVICE_PERMISSION = CAUSES["device_permission"]
+CONTAINER_LOST_GPU = CAUSES["container_lost_gpu"]
+WSL_SETUP = CAUSES["wsl_setup"]
+ALLOCATOR_CONFIG_INVALID = CAUSES["allocator_config_invalid"]
 
 SYSTEM_CALL_FAILED = 304
 CONTROL_NODES = {"cuda": r"nvidia", "rocm": r"kfd|dri/", "xpu": r"dri/"}

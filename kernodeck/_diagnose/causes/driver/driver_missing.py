@@ -2,57 +2,18 @@
 
 from kernodeck._diagnose import tables
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import CUDA, DISCRETE, Cause, Findings, Tier
+from kernodeck._diagnose.cause import CAUSES, CUDA, DISCRETE, Findings, Tier
 from kernodeck._diagnose.causes.driver.access import WSL_SETUP
 from kernodeck._diagnose.errors import Cuda, Nvml
 from kernodeck._diagnose.fixes.install import needs_of
 from kernodeck._diagnose.fixes.shell import Commands
 from kernodeck._diagnose.log_patterns import MISSING_LIBRARY
-from kernodeck._logs.text import pattern
+from kernodeck._text.phrases import pattern
 
-DRIVER_MISSING = Cause(
-    "driver_missing",
-    exit_code=5,
-    layer="driver",
-    blame="host",
-    action="update_driver",
-    meaning="The GPU's driver is not installed.",
-    remedy="Install the GPU's driver from your system's packages or its maker, then reboot. The "
-    "CUDA toolkit is not needed.",
-)
-
-DRIVER_NOT_LOADED = Cause(
-    "driver_not_loaded",
-    exit_code=5,
-    layer="driver",
-    blame="host",
-    action="configure_host",
-    meaning="The driver's libraries are installed, but its kernel module is not running the GPU.",
-    remedy="Load the module. If that fails, the kernel log says why.",
-)
-
-LIBCUDA_MISSING = Cause(
-    "libcuda_missing",
-    exit_code=5,
-    layer="driver",
-    blame="host",
-    action="configure_host",
-    meaning="The NVIDIA driver runs, and nvidia-smi may work, but its compute library libcuda is "
-    "not found.",
-    remedy="Install the driver's compute libraries. In a container, set "
-    "NVIDIA_DRIVER_CAPABILITIES=compute,utility when it is created.",
-)
-
-CONTAINER_NO_GPU = Cause(
-    "container_no_gpu",
-    exit_code=5,
-    layer="driver",
-    blame="environment",
-    action="restart_container",
-    meaning="The container was started without access to a GPU.",
-    remedy="Start it again with --gpus all (Apptainer: --nv; Kubernetes: request "
-    "nvidia.com/gpu). The host needs the NVIDIA Container Toolkit.",
-)
+DRIVER_MISSING = CAUSES["driver_missing"]
+DRIVER_NOT_LOADED = CAUSES["driver_not_loaded"]
+LIBCUDA_MISSING = CAUSES["libcuda_missing"]
+CONTAINER_NO_GPU = CAUSES["container_no_gpu"]
 
 FIRST_BLACKWELL_DRIVER = "570"
 NO_LIBCUDA = pattern("libcuda.so.1: cannot open shared object file")
@@ -93,7 +54,7 @@ def libcuda_missing(case: Case) -> Findings:
 def container_no_gpu(case: Case) -> Findings:
     e, code = case.evidence, CONTAINER_NO_GPU
     if case.stage is None:
-        no_libcuda = case.error.type != "Stop" and case.text.has(NO_LIBCUDA)
+        no_libcuda = case.has_exception and case.text.has(NO_LIBCUDA)
         if e.host.container and (case.finds_no_driver or no_libcuda):
             yield code.finding(confidence="likely")
     elif not e.host.container:

@@ -2,7 +2,7 @@
 
 from kernodeck._diagnose.candidates import candidates
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import OPTIONAL, Cause, Findings, Tier
+from kernodeck._diagnose.cause import CAUSES, OPTIONAL, Findings, Tier
 from kernodeck._diagnose.errors import Cuda
 from kernodeck._diagnose.fixes.install import same_build
 from kernodeck._diagnose.log_patterns import (
@@ -12,29 +12,12 @@ from kernodeck._diagnose.log_patterns import (
     UNUSABLE,
 )
 from kernodeck._diagnose.wording import raised
-from kernodeck._logs.text import pattern
 from kernodeck._model.plan import COMPUTE_STAGES, DRIVER_STAGES
 from kernodeck._model.report import Blame
+from kernodeck._text.phrases import pattern
 
-DRIVER_INIT_FAILED = Cause(
-    "driver_init_failed",
-    exit_code=5,
-    layer="driver",
-    blame="environment",
-    action="investigate",
-    meaning="The GPU's driver did not start, for a cause that kernodeck does not know.",
-    remedy="Look for the driver's messages in the system log. A reboot clears many such faults.",
-)
-
-COMPUTE_FAILED = Cause(
-    "compute_failed",
-    exit_code=6,
-    layer="computation",
-    blame="nobody",  # An unknown cause may be in the program as well as below it.
-    action="investigate",
-    meaning="The computation raised an error, for a cause that kernodeck does not know.",
-    remedy="Look for the driver's messages in the system log, and try another GPU if there is one.",
-)
+DRIVER_INIT_FAILED = CAUSES["driver_init_failed"]
+COMPUTE_FAILED = CAUSES["compute_failed"]
 
 SMI_NO_DEVICES = pattern("no devices were found")
 BLAS_FAILED = pattern(
@@ -141,16 +124,3 @@ def ambiguous(case: Case) -> Findings:
         driver = () if case.driver_version else ("driver_missing", "container_no_gpu")
         others = ("devices_masked", "device_permission", "uvm_unavailable")
         yield from candidates("CUDA is not available.", *build, *driver, *others)
-
-
-COMPUTE_FAILED.message(
-    "UR_RESULT_ERROR_DEVICE_LOST",
-    "UR_RESULT_ERROR_UNKNOWN",
-    summary="The Intel GPU's driver failed during the work. A full GPU memory can cause that too.",
-    step="Try a smaller batch or image. If it stays, install another release of Intel's GPU driver.",
-    confidence="likely",
-    tier=Tier.WEAK,
-    only_in_programs=True,
-    example="RuntimeError: level_zero backend failed with error: 20 (UR_RESULT_ERROR_DEVICE_LOST)",
-    near_miss="urQueueFinish returned UR_RESULT_SUCCESS",
-)

@@ -4,58 +4,20 @@ import re
 
 from kernodeck._diagnose import tables
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import CUDA, OPTIONAL, WORK_STAGES, Cause, Findings, Tier
+from kernodeck._diagnose.cause import CAUSES, CUDA, OPTIONAL, WORK_STAGES, Findings, Tier
 from kernodeck._diagnose.causes.importing.shadowing import drop_entries
 from kernodeck._diagnose.errors import NONE_VISIBLE, WRONG_LIBCUDA, Cuda, Nvml
 from kernodeck._diagnose.first_failure import architectures
 from kernodeck._diagnose.fixes.install import another_build
 from kernodeck._diagnose.log_patterns import OLD_DRIVER, UNUSABLE
 from kernodeck._diagnose.tables import numbers
-from kernodeck._logs.text import pattern
 from kernodeck._model.text import private
+from kernodeck._text.phrases import pattern
 
-DRIVER_TOO_OLD = Cause(
-    "driver_too_old",
-    exit_code=5,
-    layer="driver",
-    blame="environment",
-    action="reinstall_package",
-    meaning="The driver is too old for the CUDA that this PyTorch was built with.",
-    remedy="Install a PyTorch build for an older CUDA, or update the driver.",
-)
-
-DRIVER_MISMATCH = Cause(
-    "driver_mismatch",
-    exit_code=5,
-    layer="driver",
-    blame="host",
-    action="reboot",
-    meaning="The driver's libraries and its running kernel module are of different versions.",
-    remedy="Reboot. If the fault stays, finish the driver's upgrade so that all its packages "
-    "match.",
-)
-
-DRIVER_STUB = Cause(
-    "driver_stub",
-    exit_code=5,
-    layer="driver",
-    blame="environment",
-    action="change_setting",
-    meaning="The CUDA toolkit's link-time stub was loaded in place of the driver's libcuda.",
-    remedy="Take the toolkit's stubs folder off the library path, and remove any libcuda.so.1 "
-    "link to it.",
-)
-
-FORWARD_COMPAT_UNSUPPORTED = Cause(
-    "forward_compat_unsupported",
-    exit_code=5,
-    layer="driver",
-    blame="environment",
-    action="update_driver",
-    meaning="A forward-compatibility libcuda, newer than the driver, was loaded. It works only on "
-    "data-centre GPUs.",
-    remedy="Update the host's driver, or remove the cuda-compat package from the image.",
-)
+DRIVER_TOO_OLD = CAUSES["driver_too_old"]
+DRIVER_MISMATCH = CAUSES["driver_mismatch"]
+DRIVER_STUB = CAUSES["driver_stub"]
+FORWARD_COMPAT_UNSUPPORTED = CAUSES["forward_compat_unsupported"]
 
 API_MISMATCH = pattern("nvrm: api mismatch")
 COMPATIBILITY_ON = pattern("forward compatibility mode enabled")
@@ -215,15 +177,3 @@ def too_old(case: Case) -> Findings:
         yield from remedy.findings(
             DRIVER_TOO_OLD, summary, "confirmed" if seen else "likely", alternative
         )
-
-
-DRIVER_TOO_OLD.message(
-    ("undefined symbol", r"libnvidia-ml\.so[.\d]{0,12}: undefined symbol: nvml"),
-    "NVMLError_FunctionNotFound",
-    summary="pynvml calls a function that this driver does not have yet.",
-    step="Install an older nvidia-ml-py, such as 12.535 for driver 535, or update the driver.",
-    confidence="likely",
-    only_in_programs=True,
-    example="pynvml.NVMLError_FunctionNotFound: Function Not Found",
-    near_miss="pynvml.NVMLError_NotFound: Not Found",
-)

@@ -20,7 +20,7 @@ from kernodeck._diagnose.fixes.shell import Commands, Secret
 from kernodeck._diagnose.kernel_log import ADAPTER_FAILED, OFF_THE_BUS, RESET_REQUIRED
 from kernodeck._diagnose.log_patterns import NO_GPU_MEMORY, OLD_DRIVER
 from kernodeck._diagnose.usable_gpus import usable_gpus
-from kernodeck._logs.text import pattern
+from kernodeck._text.phrases import pattern
 
 # These errors have a cause of their own, whatever the GPU reports.
 SELF_EXPLAINING = (Cuda.OUT_OF_MEMORY, Cuda.NO_KERNEL_IMAGE, Cuda.ECC_UNCORRECTABLE, Cuda.ASSERT)
@@ -30,7 +30,7 @@ NVLINK_FAILED = pattern("uncorrectable NVLink error detected")
 
 def _may_be_hardware(case: Case) -> bool:
     """Whether the error leaves room for a broken GPU to be its cause."""
-    if case.failure and not case.failure.is_one_event:
+    if case.event and not case.event.has_one_cause:
         return True
     if any(experiment.cured for experiment in case.evidence.experiments):
         return False  # Proof outranks an old line in the log.
@@ -113,7 +113,7 @@ def lost(case: Case) -> Findings:
         yield code.finding("A GPU has fallen off its bus.", confidence="likely")
 
 
-@GPU_LOST.rule(*WORK_STAGES, needs_stage=True, backends=CUDA, tier=Tier.HARDWARE)
+@GPU_LOST.rule(*WORK_STAGES, backends=CUDA, tier=Tier.HARDWARE)
 def lost_says_a_library(case: Case) -> Findings:
     """NCCL and PyTorch pass NVML's words on, with no CUDA error."""
     if not case.cuda_errors and case.text.has(NVML_WORDINGS[Nvml.GPU_IS_LOST]):
@@ -157,13 +157,13 @@ def nvlink(case: Case) -> Findings:
 @COMPUTE_FAILED.rule(backends=CUDA, tier=Tier.WEAK)
 def programs_own_xid(case: Case) -> Findings:
     """Only in printed lines: on a shared machine, the kernel log has other people's programs too."""
-    if case.failure and not case.failure.is_one_event and case.evidence.kernel.log is None:
+    if case.event and not case.event.has_one_cause and case.evidence.kernel.log is None:
         yield from (finding for finding in _logged(case) if finding.action == "change_code")
 
 
 @GPU_NEEDS_RESET.remark(backends=CUDA)
 def mild_xids(case: Case) -> Findings:
-    if case.failure and case.stage is None:
+    if case.event and case.stage is None:
         yield from (finding for finding in _logged(case) if finding.severity != "error")
 
 

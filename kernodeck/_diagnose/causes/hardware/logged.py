@@ -3,13 +3,13 @@
 from kernodeck._diagnose import xids
 from kernodeck._diagnose.causes.driver.unsettled import COMPUTE_FAILED
 from kernodeck._diagnose.causes.hardware import faults
-from kernodeck._diagnose.xids import Event, Remedy, Subject
+from kernodeck._diagnose.xids import Remedy, Subject, Xid
 from kernodeck._model.report import Finding, Severity
 
 STOPPED_AFTER_ITS_FAULT = 43
 
 
-def finding_for(event: Event, gpu: str | None = None) -> Finding | None:
+def finding_for(event: Xid, gpu: str | None = None) -> Finding | None:
     """None if there is nothing to do. Only a fault that can stop a program is an error."""
     meaning, remedy, subject = event.entry
     place = "" if event.switch else f" for {gpu or f'the GPU at {event.address}'}"
@@ -40,7 +40,7 @@ def finding_for(event: Event, gpu: str | None = None) -> Finding | None:
     return COMPUTE_FAILED.finding(summary, step, confidence="likely", severity="warning")
 
 
-def _of_memory(event: Event, summary: str) -> Finding | None:
+def _of_memory(event: Xid, summary: str) -> Finding | None:
     if event.number == xids.DOUBLE_BIT:
         return faults.ECC_ERROR.finding(summary)
     if event.number in (xids.REMAP_FAILED, xids.CHANNEL_NOT_RETIRED):
@@ -61,7 +61,7 @@ def _of_memory(event: Event, summary: str) -> Finding | None:
     return None
 
 
-def _of_a_program(event: Event, summary: str) -> Finding | None:
+def _of_a_program(event: Xid, summary: str) -> Finding | None:
     if event.entry.remedy is Remedy.NONE and event.number != STOPPED_AFTER_ITS_FAULT:
         return None
     return COMPUTE_FAILED.finding(

@@ -3,20 +3,11 @@
 from collections.abc import Sequence
 
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import Cause, Findings
+from kernodeck._diagnose.cause import CAUSES, Findings
 from kernodeck._diagnose.usable_gpus import UsableGpu
 from kernodeck._model.hardware import Hardware
 
-GPU_MISSING = Cause(
-    "gpu_missing",
-    exit_code=5,
-    layer="devices",
-    blame="hardware",
-    action="inspect_hardware",
-    meaning="There are fewer GPUs than --expect-gpus says.",
-    remedy="In a container, give it all the GPUs. Otherwise look for the missing ones in the kernel "
-    "log, and power the machine off and on.",
-)
+GPU_MISSING = CAUSES["gpu_missing"]
 
 
 def missing_gpus(seen: Hardware, usable: Sequence[UsableGpu], case: Case) -> Findings:
@@ -45,6 +36,6 @@ def _count(seen: Hardware, usable: Sequence[UsableGpu], case: Case) -> int | Non
     evidence = case.evidence
     if listed := evidence.torch.count or len(evidence.libcuda.gpus):
         return listed
-    if case.failure is None and (usable or seen.count is not None):
+    if case.event is None and (usable or seen.count is not None):
         return len(usable)
     return 0 if case.has_no_gpu else None

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kernodeck._diagnose import kernel_log, xids
 from kernodeck._diagnose.usable_gpus import UsableGpu
-from kernodeck._diagnose.xids import Event, Remedy, Subject
+from kernodeck._diagnose.xids import Remedy, Subject, Xid
 from kernodeck._model.facts import LogLine
 from kernodeck._model.report import Finding
 
@@ -28,7 +28,7 @@ def recent_warnings(gpu: UsableGpu, log: Sequence[LogLine]) -> Iterator[Finding]
             yield from _as_a_warning(event, gpu)
 
 
-def _as_a_warning(event: Event, gpu: UsableGpu) -> Iterator[Finding]:
+def _as_a_warning(event: Xid, gpu: UsableGpu) -> Iterator[Finding]:
     # These load much of the catalogue, which a check of sound GPUs does without.
     from kernodeck._diagnose.causes.driver.unsettled import COMPUTE_FAILED
     from kernodeck._diagnose.causes.hardware.logged import finding_for

@@ -1,19 +1,11 @@
 """The small computation ran, and its values are wrong."""
 
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import Cause, Findings
+from kernodeck._diagnose.cause import CAUSES, Findings
 from kernodeck._diagnose.first_failure import wrong_value
 from kernodeck._model.plan import COMPUTE_STAGES
 
-WRONG_RESULT = Cause(
-    "wrong_result",
-    exit_code=6,
-    layer="computation",
-    blame="hardware",
-    action="inspect_hardware",
-    meaning="The computation ran without an error and gave wrong values.",
-    remedy="Do not trust results from this device. Undo any overclocking, and have it tested.",
-)
+WRONG_RESULT = CAUSES["wrong_result"]
 
 VALUES = {"a": "The copy of A", "b": "The copy of B", "product": "The product", "loss": "The loss"}
 

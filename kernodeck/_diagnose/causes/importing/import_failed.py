@@ -1,7 +1,7 @@
 """The import fails for a reason that lies in PyTorch's own installation."""
 
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import Cause, Findings, Tier
+from kernodeck._diagnose.cause import CAUSES, Findings, Tier
 from kernodeck._diagnose.causes.interpreter.launch import INTERPRETER_BROKEN
 from kernodeck._diagnose.fixes.install import same_build
 from kernodeck._diagnose.fixes.managers import Manager
@@ -9,28 +9,10 @@ from kernodeck._diagnose.fixes.shell import Commands
 from kernodeck._diagnose.log_patterns import NO_MODULE
 from kernodeck._diagnose.tables import first_torch_for_numpy_2, numbers
 from kernodeck._diagnose.wording import raised
-from kernodeck._logs.text import Text, pattern
+from kernodeck._text.phrases import Text, pattern
 
-IMPORT_FAILED = Cause(
-    "import_failed",
-    exit_code=4,
-    layer="import",
-    blame="environment",
-    action="reinstall_package",
-    meaning="Importing PyTorch failed, for a cause that kernodeck does not know.",
-    remedy="Read the traceback of `import torch`. If it shows damaged files, reinstall PyTorch.",
-)
-
-NUMPY_ABI = Cause(
-    "numpy_abi",
-    exit_code=0,
-    layer="import",
-    blame="environment",
-    action="reinstall_package",
-    meaning="PyTorch was built against NumPy 1 and NumPy 2 is installed, so .numpy() and "
-    "from_numpy() fail.",
-    remedy="Install NumPy 1, or PyTorch 2.3 or later (on Windows, 2.4.1 or later).",
-)
+IMPORT_FAILED = CAUSES["import_failed"]
+NUMPY_ABI = CAUSES["numpy_abi"]
 
 DEPENDENCIES = ("typing_extensions", "sympy", "mpmath", "networkx", "jinja2", "filelock", "fsspec")
 
@@ -93,28 +75,3 @@ def numpy_abi(case: Case) -> Findings:
             alternative=f"Or update PyTorch to {mended_in} or later.",
             confidence=case.from_message,
         )
-
-
-NUMPY_ABI.message(
-    "RuntimeError: Numpy is not available",
-    unless=["Failed to initialize NumPy: No module named"],
-    summary="PyTorch cannot use the installed NumPy. Nearly always it was built for NumPy 1, and "
-    "NumPy 2 is installed.",
-    step="Install NumPy 1.",
-    install=("numpy<2",),
-    alternative="Or update PyTorch to 2.4.1 or later.",
-    confidence="likely",
-    example="RuntimeError: Numpy is not available",
-    near_miss="Numpy is not available on this index",
-)
-IMPORT_FAILED.message(
-    (": file too short", r"\.so[.\d]{0,12}: file too short"),
-    (": invalid ELF header", r"\.so[.\d]{0,12}: invalid ELF header"),
-    summary="A library's file is damaged, as after an installation that was cut short.",
-    step="Reinstall the package that the file belongs to, with --force-reinstall --no-deps "
-    "--no-cache-dir.",
-    confidence="likely",
-    only_in_programs=True,
-    example="ImportError: /v/site-packages/torch/lib/libtorch_cuda.so: file too short",
-    near_miss="ValueError: a.wav: file too short",
-)

@@ -4,48 +4,22 @@ import re
 
 from kernodeck._diagnose import tables
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import OPTIONAL, WORK_STAGES, Cause, Findings, Tier
+from kernodeck._diagnose.cause import CAUSES, OPTIONAL, WORK_STAGES, Findings, Tier
 from kernodeck._diagnose.causes.packages.extension import EXTENSION_MISMATCH
 from kernodeck._diagnose.fixes.install import same_build
 from kernodeck._diagnose.fixes.managers import Manager
 from kernodeck._diagnose.log_patterns import CUDNN_VERSION, MISSING_LIBRARY, NVIDIA_SYMBOL
-from kernodeck._logs.text import pattern
-from kernodeck._model.text import listed, private
+from kernodeck._model.text import listed, private, public
+from kernodeck._text.phrases import pattern
 
-LIBRARY_MISSING = Cause(
-    "library_missing",
-    exit_code=4,
-    layer="import",
-    blame="environment",
-    action="reinstall_package",
-    meaning="A library that PyTorch needs is not installed.",
-    remedy="Reinstall PyTorch with its dependencies.",
-)
-
-MIXED_NVIDIA_WHEELS = Cause(
-    "mixed_nvidia_wheels",
-    exit_code=4,
-    layer="import",
-    blame="environment",
-    action="reinstall_package",
-    meaning="NVIDIA wheels for different PyTorch builds are mixed in one environment. Wheels for "
-    "two CUDA releases can overwrite each other's files.",
-    remedy="Reinstall the NVIDIA wheels that this PyTorch asks for.",
-)
-
-MKL_MISMATCH = Cause(
-    "mkl_mismatch",
-    exit_code=4,
-    layer="import",
-    blame="environment",
-    action="reinstall_package",
-    meaning="MKL 2024.1 and later lack a symbol that this conda build of PyTorch needs.",
-    remedy="Install MKL 2024.0.",
-)
+LIBRARY_MISSING = CAUSES["library_missing"]
+MIXED_NVIDIA_WHEELS = CAUSES["mixed_nvidia_wheels"]
+MKL_MISMATCH = CAUSES["mkl_mismatch"]
 
 # The names that a shareable report may repeat from an error's text.
 WHEEL_LIBRARY = re.compile(
-    r"lib(cudart|cudnn(_[a-z_]{1,30})?|cublas(Lt)?|cufft|cufile|cupti|curand|cusolver|cusparse(Lt)?"
+    r"lib(cudart|cudnn(_(ops|cnn|adv)(_infer|_train)?|_graph|_heuristic|_engines_(precompiled|runtime_compiled))?"
+    r"|cublas(Lt)?|cufft|cufile|cupti|curand|cusolver|cusparse(Lt)?"
     r"|nccl|nvJitLink|nvrtc|nvToolsExt|nvshmem_host|c10(_cuda|_hip)?|shm|amdhip64|MIOpen|hipblas"
     r"|rocblas|sycl|mkl_(core|intel_lp64|gnu_thread|rt)|torch(_cpu|_cuda|_python|_global_deps)?)"
     r"\.so[.\d]*"
@@ -131,25 +105,12 @@ def missing_library(case: Case) -> Findings:
         or by_an_extension
         or (wanted and built and (int(wanted[1]),) != built)
     ):
-        summary = f"Something asks for {name}, which {case.torch_name} does not use."
+        summary = f"Something asks for {public(name)}, which {case.torch_name} does not use."
         yield EXTENSION_MISMATCH.finding(summary, confidence="likely")
     elif WHEEL_LIBRARY.fullmatch(name):
-        summary = f"{name}, which belongs with PyTorch, is missing."
+        summary = f"{public(name)}, which belongs with PyTorch, is missing."
         yield from same_build(case, name).findings(code, summary, case.from_message)
     else:
-        shown = name if ours else private(name, "A system library")
+        shown = public(name) if ours else private(name, "A system library")
         step = "Install the system package that provides it."
         yield code.finding(f"{shown} is missing.", step, action="configure_host")
-
-
-LIBRARY_MISSING.message(
-    ("failed to open", r"nvrtc: error: failed to open (?:lib)?nvrtc-builtins"),
-    summary="NVRTC, which compiles kernels while the program runs, does not find its library "
-    "nvrtc-builtins.",
-    step="Put the folder nvidia/*/lib of site-packages that holds it on LD_LIBRARY_PATH, or "
-    "reinstall PyTorch with its NVIDIA wheels.",
-    on_windows="Reinstall PyTorch, or put its folder torch\\lib on PATH.",
-    confidence="likely",
-    example="RuntimeError: nvrtc: error: failed to open libnvrtc-builtins.so.12.1.",
-    near_miss="OSError: failed to open notes.txt",
-)

@@ -2,21 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from kernodeck._diagnose.cause import Cause
-from kernodeck._logs.text import pattern
+from kernodeck._diagnose.cause import CAUSES
+from kernodeck._text.phrases import pattern
 
 if TYPE_CHECKING:
     from kernodeck._diagnose.case import Case
 
-NO_MATCHING_WHEEL = Cause(
-    "no_matching_wheel",
-    exit_code=0,
-    layer="package",
-    blame="environment",
-    action="change_interpreter",
-    meaning="No published PyTorch build fits this Python, platform, driver and GPU together.",
-    remedy="Change the part that the finding names.",
-)
+NO_MATCHING_WHEEL = CAUSES["no_matching_wheel"]
 INDEX_UNREACHED = pattern(
     "is not a trusted or secure host and is being ignored",
     ("after connection broken by", r"Retry\(total=0.{0,200}after connection broken by"),

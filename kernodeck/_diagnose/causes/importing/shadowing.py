@@ -6,47 +6,22 @@ import sys
 from kernodeck._diagnose import packages
 from kernodeck._diagnose.candidates import candidates
 from kernodeck._diagnose.case import Case, paths_of
-from kernodeck._diagnose.cause import ANY_KIND, NO_PROBE, WORK_STAGES, Cause, Findings, Tier
+from kernodeck._diagnose.cause import ANY_KIND, CAUSES, OPTIONAL, WORK_STAGES, Findings, Tier
 from kernodeck._diagnose.causes.importing.import_failed import IMPORT_FAILED
 from kernodeck._diagnose.causes.importing.libraries import MIXED_NVIDIA_WHEELS, stray_wheels
-from kernodeck._diagnose.causes.packages.conflict import CIRCULAR, NO_NAME, lack_in
+from kernodeck._diagnose.causes.packages.conflict import CIRCULAR
 from kernodeck._diagnose.experiment_plan import remaining
 from kernodeck._diagnose.fixes.shell import Commands, Secret
+from kernodeck._diagnose.lacks import NO_NAME, lack_in
 from kernodeck._diagnose.log_patterns import CUDNN_VERSION, NVIDIA_SYMBOL
-from kernodeck._logs.text import pattern
 from kernodeck._model.evidence import Experiment
 from kernodeck._model.text import listed, private
+from kernodeck._text.phrases import pattern
 
-TORCH_SHADOWED = Cause(
-    "torch_shadowed",
-    exit_code=4,
-    layer="package",
-    blame="environment",
-    action="change_code",
-    meaning="A file or folder named torch is imported in place of PyTorch.",
-    remedy="Rename it, or run from another folder.",
-)
-
-STDLIB_SHADOWED = Cause(
-    "stdlib_shadowed",
-    exit_code=4,
-    layer="import",
-    blame="environment",
-    action="change_code",
-    meaning="A file of yours has the name of a standard module that PyTorch imports.",
-    remedy="Rename the file.",
-)
-
-LIBRARY_SHADOWED = Cause(
-    "library_shadowed",
-    exit_code=4,
-    layer="import",
-    blame="environment",
-    action="change_setting",
-    meaning="Another copy of a library is loaded in place of the one that PyTorch was installed "
-    "with.",
-    remedy="Take the folder with that copy off LD_LIBRARY_PATH or PYTHONPATH.",
-)
+TORCH_SHADOWED = CAUSES["torch_shadowed"]
+STDLIB_SHADOWED = CAUSES["stdlib_shadowed"]
+LIBRARY_SHADOWED = CAUSES["library_shadowed"]
+MODULE_SHADOWED = CAUSES["module_shadowed"]
 
 NOT_REAL_TORCH = pattern(
     "'torch' is not a package",
@@ -101,7 +76,7 @@ def torch_shadowed(case: Case) -> Findings:
     if not package.found or package.compiled or installed:
         return
     is_folder = paths_of(case.evidence).basename(origin).startswith("__init__")
-    if case.stage == "build" and case.error.type == "Stop":
+    if case.stage == "build" and not case.has_exception:
         return  # It answers as PyTorch does.
     if is_folder and not (package.hidden or case.stage == "build"):
         return  # The only torch there is, and it fails in its own way.
@@ -118,7 +93,7 @@ def torch_shadowed(case: Case) -> Findings:
 @STDLIB_SHADOWED.rule(
     "import", kinds=ANY_KIND, supersedes=("library_shadowed", "library_missing", "import_failed")
 )
-def module_shadowed(case: Case) -> Findings:
+def own_file_hides_what_torch_imports(case: Case) -> Findings:
     shadows, proof = case.evidence.torch.shadows, _proof(case)
     blamed = {frame.file for frame in (*case.error.frames, *case.run.frames)}
     named = [s for s in shadows if s.path in blamed or f"'{s.module}'" in case.error.message]
@@ -192,48 +167,25 @@ def nvidia_library_differs(case: Case) -> Findings:
         yield from candidates(seen, "library_shadowed", "mixed_nvidia_wheels")
 
 
-LIBRARY_SHADOWED.message(
-    ("CUBLAS_STATUS_INVALID_VALUE", r"CUBLAS_STATUS_INVALID_VALUE when calling `?cublas\w*gemm"),
-    summary="cuBLAS refused a plain matrix product. That usually means that cuBLAS and cuBLASLt "
-    "come from different CUDA releases.",
-    step="Unset LD_LIBRARY_PATH, so that only the libraries that came with PyTorch are loaded. "
-    "If it stays, reinstall PyTorch's nvidia-cublas wheel.",
-    confidence="likely",
-    tier=Tier.WEAK,
-    example="RuntimeError: CUDA error: CUBLAS_STATUS_INVALID_VALUE when calling `cublasGemmEx(...)`",
-    near_miss="RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling "
-    "`cublasCreate(handle)`",
-)
-
-
-@LIBRARY_SHADOWED.rule(NO_PROBE, supersedes=("package_conflict", "package_missing"))
+@MODULE_SHADOWED.rule(OPTIONAL, supersedes=("package_conflict", "package_missing"))
 def own_file_hides_a_package(case: Case) -> Findings:
     lack = lack_in(case)
-    if not (lack and lack.is_of_module):
-        return
-    name = lack.what.partition(".")[0]
+    name = lack.what.partition(".")[0] if lack and lack.is_of_module else ""
     if name == "torch" or name in sys.stdlib_module_names or not packages.is_public(name):
         return
     own = (f.file for f in case.error.frames if packages.owner_of(f.file).kind == "user")
-    path = next((file for file in own if re.split(r"[\\/]", file)[-1] == f"{name}.py"), None)
-    # A module within a project may have a package's name, and hides nothing there.
+    running = next((file for file in own if re.split(r"[\\/]", file)[-1] == f"{name}.py"), None)
+    if case.text.has(NOT_A_PACKAGE) or (running and case.text.has(CIRCULAR)):
+        path = running or f"A file named {name}.py"
+    elif not (path := _found_among_own_files(case, name) or ""):
+        return
     by_the_user = all(owner.kind == "user" for owner in packages.callers(case.error.frames)[:1])
-    if (case.text.has(NOT_A_PACKAGE) and by_the_user) or (path and case.text.has(CIRCULAR)):
-        yield LIBRARY_SHADOWED.finding(
-            f"{private(path or f'A file named {name}.py', 'A file of yours')} is imported in "
-            f"place of the package {name}.",
-            "Rename that file.",
-            confidence="likely",
-            action="change_code",
-        )
-    elif not by_the_user and (found := _found_among_own_files(case, name)):
-        yield LIBRARY_SHADOWED.finding(
-            f"{private(found, 'A file or folder of yours')} is imported in place of the package {name}.",
-            f"Rename your own {name}, or run from another folder. If it is a clone of that "
-            "package, update it.",
-            confidence="likely",
-            action="change_code",
-        )
+    yield MODULE_SHADOWED.finding(
+        f"{private(path, 'A file or folder of yours')} is imported in place of the package {name}.",
+        f"Rename your own {name}, or run from another folder.",
+        alternative="If you did mean your own, it lacks that name." if by_the_user else None,
+        confidence="likely",
+    )
 
 
 def _found_among_own_files(case: Case, name: str) -> str | None:
@@ -243,32 +195,3 @@ def _found_among_own_files(case: Case, name: str) -> str | None:
         return None
     path = found.match["path"] or ""
     return path if path.endswith(".py") and packages.owner_of(path).kind == "user" else None
-
-
-LIBRARY_SHADOWED.message(
-    ("Could not load library libcudnn", r"load library libcudnn.{1,400}undefined symbol"),
-    "Could not load symbol cudnn",
-    "CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED",
-    summary="Parts of two versions of cuDNN were loaded together.",
-    step="Take the folder with the other cuDNN off LD_LIBRARY_PATH (on Windows, PATH), so that "
-    "only the copy that came with PyTorch is used.",
-    confidence="likely",
-    tier=Tier.CIRCUMSTANTIAL,
-    only_in_programs=True,
-    example="Could not load symbol cudnnGetLibConfig. Error code 127",
-    near_miss="Loaded cuDNN version 90100",
-)
-LIBRARY_SHADOWED.message(
-    (
-        "undefined symbol",
-        r"\.so[.\d]{0,12}: undefined symbol: \w{1,80}, version (?:LIBFFI|OPENSSL|LIBTIFF|ZLIB)",
-    ),
-    summary="A library of the system and one of the environment do not go together.",
-    step="Unset LD_LIBRARY_PATH. Under conda, update the library that the error names, such as libffi.",
-    confidence="likely",
-    only_in_programs=True,
-    supersedes=("extension_mismatch",),
-    example="ImportError: /lib/libp11-kit.so.0: undefined symbol: ffi_type_pointer, version "
-    "LIBFFI_BASE_7.0",
-    near_miss="ImportError: a.so: undefined symbol: frob",
-)

@@ -2,75 +2,18 @@
 
 from kernodeck._diagnose import tables
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import OPTIONAL, WORK_STAGES, Cause, Findings
+from kernodeck._diagnose.cause import CAUSES, OPTIONAL, WORK_STAGES, Findings
 from kernodeck._diagnose.causes.packages.extension import loader_of
 from kernodeck._diagnose.fixes.install import another_build
 from kernodeck._diagnose.fixes.managers import Manager
-from kernodeck._logs.text import pattern
+from kernodeck._text.phrases import pattern
 
-SYSTEM_LIBRARY_TOO_OLD = Cause(
-    "system_library_too_old",
-    exit_code=4,
-    layer="import",
-    blame="environment",
-    action="configure_host",
-    meaning="The C or C++ runtime that gets loaded is older than this PyTorch needs.",
-    remedy="Use a newer libstdc++. For glibc, use a newer system or container image.",
-)
-
-EXECUTABLE_STACK = Cause(
-    "executable_stack",
-    exit_code=4,
-    layer="import",
-    blame="environment",
-    action="reinstall_package",
-    meaning="A PyTorch library asks for an executable stack, which glibc 2.41 and later refuse.",
-    remedy="Update PyTorch to a newer build.",
-)
-
-CPU_UNSUPPORTED = Cause(
-    "cpu_unsupported",
-    exit_code=4,
-    layer="import",
-    blame="environment",
-    action="reinstall_package",
-    meaning="This PyTorch uses an instruction that the processor lacks.",
-    remedy="Install another PyTorch release. In a virtual machine, pass the host's CPU features "
-    "through.",
-)
-
-WINDOWS_DLL_MISSING = Cause(
-    "windows_dll_missing",
-    exit_code=4,
-    layer="import",
-    blame="environment",
-    action="configure_host",
-    meaning="Windows cannot find a DLL that PyTorch needs (error 126 or 127).",
-    remedy="Install the Microsoft Visual C++ Redistributable: "
-    "https://aka.ms/vs/17/release/vc_redist.x64.exe",
-)
-
-WINDOWS_DLL_INIT = Cause(
-    "windows_dll_init",
-    exit_code=4,
-    layer="import",
-    blame="environment",
-    action="change_code",
-    meaning="A PyTorch DLL failed to start (error 1114), usually because an older C++ runtime was "
-    "loaded first.",
-    remedy="Import torch before PyQt and other native packages. If it is first already, update "
-    "the Microsoft Visual C++ Redistributable.",
-)
-
-WINDOWS_PAGEFILE = Cause(
-    "windows_pagefile",
-    exit_code=4,
-    layer="import",
-    blame="environment",
-    action="configure_host",
-    meaning="Loading PyTorch's DLLs went past the memory that Windows can commit (error 1455).",
-    remedy="Use fewer worker processes, or enlarge the page file.",
-)
+SYSTEM_LIBRARY_TOO_OLD = CAUSES["system_library_too_old"]
+EXECUTABLE_STACK = CAUSES["executable_stack"]
+CPU_UNSUPPORTED = CAUSES["cpu_unsupported"]
+WINDOWS_DLL_MISSING = CAUSES["windows_dll_missing"]
+WINDOWS_DLL_INIT = CAUSES["windows_dll_init"]
+WINDOWS_PAGEFILE = CAUSES["windows_pagefile"]
 
 OLD_RUNTIME = pattern(
     ("' not found", r"version .((?:glibcxx|cxxabi|glibc|gcc|gomp)_[\d.]{1,12})' not found")
@@ -186,46 +129,3 @@ def windows_dll(case: Case) -> Findings:
         )
     elif number == "126" or (number and dll) or not_loaded:
         yield WINDOWS_DLL_MISSING.finding()
-
-
-SYSTEM_LIBRARY_TOO_OLD.message(
-    "The MPS backend is supported on MacOS",
-    summary="This macOS is too old for PyTorch's MPS backend.",
-    step='Update macOS, or use the device "cpu".',
-    only_in_programs=True,
-    example="RuntimeError: The MPS backend is supported on MacOS 13.0+.",
-    near_miss="The MPS backend is in use",
-)
-SYSTEM_LIBRARY_TOO_OLD.message(
-    "urllib3 v2 only supports OpenSSL",
-    "urllib3 v2.0 only supports OpenSSL",
-    unless=["NotOpenSSLWarning"],
-    summary="This Python's OpenSSL is too old for urllib3 2.",
-    step="Install urllib3<2, or use a newer Python.",
-    install=("urllib3<2",),
-    action="reinstall_package",
-    only_in_programs=True,
-    example="ImportError: urllib3 v2 only supports OpenSSL 1.1.1+",
-    near_miss="NotOpenSSLWarning: urllib3 v2 only supports OpenSSL 1.1.1+",
-)
-SYSTEM_LIBRARY_TOO_OLD.message(
-    "nothing provides __glibc",
-    "Encountered problems while solving",
-    along_with=["nothing provides __glibc"],
-    summary="A conda package needs a newer glibc than this system has.",
-    step="Use a newer system or container image, or an earlier version of that package.",
-    supersedes=("package_conflict",),
-    only_in_programs=True,
-    example="- nothing provides __glibc >=2.28,<3.0.a0 needed by a-1.0-0",
-    near_miss="virtual packages : __glibc=2.17=0",
-)
-WINDOWS_DLL_MISSING.message(
-    ("[WinError 126]", r"\[WinError 126\].{1,400}(?:cublas|cusparse|cufft|nvrtc)\w{0,12}\.dll"),
-    along_with=["zluda"],
-    summary="ZLUDA's stand-in for a CUDA library does not find the DLLs of AMD's HIP SDK.",
-    step="Install the HIP SDK release that this ZLUDA was built for, and put its bin folder on PATH.",
-    confidence="likely",
-    only_in_programs=True,
-    example='OSError: [WinError 126] No module. Error loading "C:\\zluda\\torch\\lib\\cublas64_11.dll"',
-    near_miss='OSError: [WinError 126] No module. Error loading "C:\\v\\torch\\lib\\cublas64_11.dll"',
-)

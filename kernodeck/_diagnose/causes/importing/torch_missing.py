@@ -3,34 +3,17 @@
 from kernodeck._diagnose import tables
 from kernodeck._diagnose.candidates import in_general
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import OPTIONAL, Cause, Findings
+from kernodeck._diagnose.cause import CAUSES, OPTIONAL, Findings
 from kernodeck._diagnose.causes.importing.no_wheel import NO_MATCHING_WHEEL, index_was_not_read
 from kernodeck._diagnose.fixes.install import another_build, chosen_build, wanted_backend
 from kernodeck._diagnose.fixes.shell import Commands, Secret
 from kernodeck._diagnose.tables import has_kernels, numbers
-from kernodeck._logs.text import pattern
 from kernodeck._model.facts import Neighbour
 from kernodeck._model.text import listed, private
+from kernodeck._text.phrases import pattern
 
-TORCH_MISSING = Cause(
-    "torch_missing",
-    exit_code=4,
-    layer="package",
-    blame="environment",
-    action="install_package",
-    meaning="PyTorch is not installed for this interpreter.",
-    remedy="Install it there, or use the interpreter that has it.",
-)
-
-TORCH_IN_OTHER_ENV = Cause(
-    "torch_in_other_env",
-    exit_code=0,
-    layer="interpreter",
-    blame="environment",
-    action="change_interpreter",
-    meaning="Another environment has a suitable PyTorch, so the wrong interpreter may be running.",
-    remedy="Run your program, or your notebook's kernel, with that environment's Python.",
-)
+TORCH_MISSING = CAUSES["torch_missing"]
+TORCH_IN_OTHER_ENV = CAUSES["torch_in_other_env"]
 
 NO_TORCH = pattern(
     ("no module named", r"no module named '?torch(?:'|(?![\w.]))"),

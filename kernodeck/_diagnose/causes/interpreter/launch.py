@@ -4,52 +4,15 @@ import os
 
 from kernodeck._diagnose import tables
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import ANY_KIND, GPU_STAGES, Cause, Findings, Tier
+from kernodeck._diagnose.cause import ANY_KIND, CAUSES, GPU_STAGES, Findings, Tier
 from kernodeck._diagnose.causes.own import INTERNAL_ERROR
 from kernodeck._diagnose.fixes.shell import Commands, Secret
 from kernodeck._model.text import private
 
-INTERPRETER_NOT_FOUND = Cause(
-    "interpreter_not_found",
-    exit_code=3,
-    layer="interpreter",
-    blame="environment",
-    action="change_interpreter",
-    meaning="There is no interpreter at that path or under that name.",
-    remedy="Give --python an interpreter's path, an environment's folder or a name on PATH.",
-)
-
-INTERPRETER_BROKEN = Cause(
-    "interpreter_broken",
-    exit_code=3,
-    layer="interpreter",
-    blame="environment",
-    action="change_interpreter",
-    meaning="The program exists but does not run as Python.",
-    remedy="Give --python a working interpreter, or create the environment again.",
-)
-
-INTERPRETER_UNSUPPORTED = Cause(
-    "interpreter_unsupported",
-    exit_code=3,
-    layer="interpreter",
-    blame="environment",
-    action="change_interpreter",
-    meaning="The interpreter is older than Python 3.7.",
-    remedy="Use a newer Python: kernodeck checks 3.7 and later, and current PyTorch needs 3.11.",
-)
-
-ROSETTA_PYTHON = Cause(
-    "rosetta_python",
-    exit_code=3,
-    layer="interpreter",
-    blame="environment",
-    action="change_interpreter",
-    meaning="An Intel build of Python runs under Rosetta on Apple silicon, where it gets old or "
-    "limited PyTorch builds.",
-    remedy="Install an arm64 Python (with conda, an arm64 Miniforge) and create the environment "
-    "again.",
-)
+INTERPRETER_NOT_FOUND = CAUSES["interpreter_not_found"]
+INTERPRETER_BROKEN = CAUSES["interpreter_broken"]
+INTERPRETER_UNSUPPORTED = CAUSES["interpreter_unsupported"]
+ROSETTA_PYTHON = CAUSES["rosetta_python"]
 
 
 @INTERPRETER_NOT_FOUND.rule("interpreter", needs_stage=True, tier=Tier.SPECIFIC)

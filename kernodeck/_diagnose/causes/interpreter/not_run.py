@@ -1,7 +1,7 @@
 """A target that was not to be run, or a node that was not to be had."""
 
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import ANY_KIND, Cause, Findings, Tier
+from kernodeck._diagnose.cause import ANY_KIND, CAUSES, Findings, Tier
 from kernodeck._diagnose.causes.hang_or_crash import (
     DRIVER_TIMEOUT,
     HANG_AND_CRASH,
@@ -10,30 +10,13 @@ from kernodeck._diagnose.causes.hang_or_crash import (
     where,
 )
 from kernodeck._diagnose.causes.interpreter.launch import INTERPRETER_BROKEN, INTERPRETER_NOT_FOUND
-from kernodeck._logs.text import pattern
 from kernodeck._model.plan import STAGES
 from kernodeck._model.report import Finding
 from kernodeck._model.text import private
+from kernodeck._text.phrases import pattern
 
-NOT_CHECKED = Cause(
-    "not_checked",
-    exit_code=1,
-    layer="interpreter",
-    blame="environment",
-    action="change_setting",
-    meaning="An environment or kernel was found but not run, so nothing is known about it.",
-    remedy="If you trust it, name its interpreter with --python.",
-)
-
-NODE_UNREACHABLE = Cause(
-    "node_unreachable",
-    exit_code=3,
-    layer="interpreter",
-    blame="environment",
-    action="configure_host",
-    meaning="The machine could not be reached, so nothing on it was checked.",
-    remedy="Make sure that ssh logs in there without asking anything.",
-)
+NOT_CHECKED = CAUSES["not_checked"]
+NODE_UNREACHABLE = CAUSES["node_unreachable"]
 
 STATE_SUFFIXES = {
     "*": "not responding",

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 from kernodeck._diagnose import packages
 from kernodeck._diagnose.case import Case
 from kernodeck._diagnose.cause import Findings
-from kernodeck._diagnose.causes.packages.conflict import PACKAGE_CONFLICT, lack_in
+from kernodeck._diagnose.causes.packages.conflict import PACKAGE_CONFLICT
 from kernodeck._diagnose.causes.packages.missing import BUILT_AGAINST_TORCH, PACKAGE_MISSING
 from kernodeck._diagnose.causes.packages.moved import TORCH_FAMILY
 from kernodeck._diagnose.fixes.managers import Manager
+from kernodeck._diagnose.lacks import lack_in
 from kernodeck._diagnose.requirement_lines import in_force, is_met, pin_of
 from kernodeck._model.report import Confidence, Finding
 from kernodeck._model.text import private

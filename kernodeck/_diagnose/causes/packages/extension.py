@@ -4,24 +4,16 @@ import re
 
 from kernodeck._diagnose import packages
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import OPTIONAL, Cause, Findings, Tier
-from kernodeck._diagnose.causes.packages.conflict import lack_in
+from kernodeck._diagnose.cause import CAUSES, OPTIONAL, Findings, Tier
 from kernodeck._diagnose.causes.packages.missing import is_compiled_part
 from kernodeck._diagnose.fixes.install import matching_companion
 from kernodeck._diagnose.fixes.managers import COMPANIONS
+from kernodeck._diagnose.lacks import lack_in
 from kernodeck._diagnose.wording import sentence
-from kernodeck._logs.text import pattern
 from kernodeck._model.report import Finding, Severity
+from kernodeck._text.phrases import pattern
 
-EXTENSION_MISMATCH = Cause(
-    "extension_mismatch",
-    exit_code=9,
-    layer="extensions",
-    blame="environment",
-    action="reinstall_package",
-    meaning="A compiled package was built for another PyTorch than the one installed.",
-    remedy="Install the release of that package that was built for this PyTorch.",
-)
+EXTENSION_MISMATCH = CAUSES["extension_mismatch"]
 
 OF_TORCH = pattern(
     ("torchvision::", r"(torchvision)::\w{1,30} does not exist"),
@@ -184,143 +176,3 @@ def compiled_part_missing(case: Case) -> Findings:
             "not run from its source folder unless you built it there.",
             confidence="likely",
         )
-
-
-EXTENSION_MISMATCH.message(
-    ("flash-attention/hopper", r"CUDA error \(.{0,200}xformers.{0,200}flash-attention/hopper"),
-    summary="xformers ran a kernel that was built for another GPU.",
-    step="Install an xformers that was built for this GPU, or uninstall it so that PyTorch's own "
-    "attention is used.",
-    supersedes=("arch_unsupported",),
-    example="CUDA error (/w/xformers/third_party/flash-attention/hopper/launch.h:1): invalid argument",
-    near_miss="Using xformers attention",
-)
-EXTENSION_MISMATCH.message(
-    "Could not find the bitsandbytes CUDA binary",
-    "CUDA Setup failed despite GPU being available",
-    "bitsandbytes was compiled without GPU support",
-    "Configured CUDA binary not found",
-    ("libbitsandbytes_cpu.so", "libbitsandbytes_cpu.so: undefined symbol"),
-    "'NoneType' object has no attribute 'cadam32bit",
-    ("'NoneType' object has no attribute 'c", r"attribute 'c(?:de)?quantize_blockwise"),
-    summary="This bitsandbytes has no working library for this PyTorch's CUDA version.",
-    step="Upgrade bitsandbytes, then run `python -m bitsandbytes` to check it.",
-    confidence="likely",
-    example="RuntimeError: CUDA Setup failed despite GPU being available.",
-    near_miss="Welcome to bitsandbytes. CUDA SETUP: Loading binary libbitsandbytes_cuda121.so",
-)
-EXTENSION_MISMATCH.message(
-    "xFormers wasn't build with CUDA support",
-    "operator wasn't built - see `python -m xformers.info`",
-    summary="This xformers was built for another PyTorch, or without CUDA.",
-    step="Install the xformers that was built for this PyTorch, from the same index as torch. Or "
-    "uninstall it, so that PyTorch's own attention is used.",
-    supersedes=("op_unsupported",),
-    example="NotImplementedError: No operator found\n    xFormers wasn't build with CUDA support",
-    near_miss="Using xformers cross attention",
-)
-EXTENSION_MISMATCH.message(
-    "Not compiled with GPU support",
-    "Not compiled with CUDA support",
-    "is not compiled with GPU support",
-    ("implementation for device cuda", r"implementation for device cuda:?\d* not found"),
-    ("'_OpNamespace'", r"'_OpNamespace' '_\w*C\w*' object has no attribute"),
-    "name '_C' is not defined",
-    "miss in module _ext",
-    unless=["This CTranslate2 package"],
-    summary="A compiled package was built without its GPU code, or that code did not load.",
-    step="Rebuild the package in the traceback's last frame (such as mmcv or detectron2) for this "
-    "PyTorch, with the CUDA "
-    "toolkit installed and CUDA_HOME set, or install a wheel of it that was built for them.",
-    confidence="likely",
-    supersedes=("package_conflict",),
-    example="RuntimeError: Not compiled with GPU support",
-    near_miss="AssertionError: Torch not compiled with CUDA enabled",
-)
-EXTENSION_MISMATCH.message(
-    "mach-o file, but is an incompatible architecture",
-    summary="A compiled package was built for the other kind of Mac processor, Intel or Apple silicon.",
-    step="Use an arm64 Python in a terminal that does not run under Rosetta, and reinstall the "
-    "package with --no-cache-dir.",
-    example="ImportError: dlopen(a.so): (mach-o file, but is an incompatible architecture (have "
-    "'x86_64', need 'arm64'))",
-    near_miss="a.so: Mach-O file of architecture arm64",
-)
-EXTENSION_MISMATCH.message(
-    "incompatible function arguments. The following argument types",
-    along_with=["flash_attn", "causal_conv1d", "selective_scan", "rasterize_gaussians"],
-    summary="A package's Python code and its compiled part are of different versions.",
-    step="Reinstall the package in the traceback's last frame, in the version that the project "
-    "pins, with --no-build-isolation --no-cache-dir.",
-    confidence="likely",
-    example="TypeError: causal_conv1d_fwd(): incompatible function arguments. The following "
-    "argument types are supported:",
-    near_miss="TypeError: encode(): incompatible function arguments. The following argument types are",
-)
-EXTENSION_MISMATCH.message(
-    "CUDA error: invalid device function",
-    summary="A compiled package has no code for this GPU, or was built with another CUDA release "
-    "than PyTorch.",
-    step="Rebuild it with the toolkit of PyTorch's CUDA release, and with TORCH_CUDA_ARCH_LIST "
-    "set to this GPU's capability.",
-    confidence="likely",
-    tier=Tier.WEAK,
-    only_in_programs=True,
-    example="RuntimeError: CUDA error: invalid device function",
-    near_miss="RuntimeError: CUDA error: invalid device ordinal",
-)
-EXTENSION_MISMATCH.message(
-    (
-        "An issue occurred while importing",
-        r"importing '(?P<name>torch-(?:scatter|sparse|cluster|spline-conv)|pyg-lib)'",
-    ),
-    public=("name",),
-    summary="{name} was built for another PyTorch or CUDA, so PyTorch Geometric does without it.",
-    step="Install {name} from PyG's wheels for this version of PyTorch and its CUDA.",
-    severity="warning",
-    example="UserWarning: An issue occurred while importing 'torch-sparse'. Disabling its usage.",
-    near_miss="Imported torch-sparse",
-)
-EXTENSION_MISMATCH.message(
-    "module was compiled for Python",
-    "does not define module export function",
-    ("undefined symbol", r"undefined symbol: _?Py[A-Z_]"),
-    summary="A compiled package was built for another version of Python.",
-    step="Reinstall it with this Python, with --no-cache-dir, and take other environments off "
-    "PYTHONPATH and LD_LIBRARY_PATH.",
-    confidence="likely",
-    example="ImportError: Python version mismatch: module was compiled for Python 3.8",
-    near_miss="Compiled for Python 3.8",
-)
-EXTENSION_MISMATCH.message(
-    (
-        "procedure entry point",
-        r"entry point \S{0,200}@(?:c10|at|torch)@.{0,300}could not be located",
-    ),
-    summary="A compiled package was built for another PyTorch than the installed one.",
-    step="Install the release of the package that the message names that was built for this "
-    "PyTorch. Reinstall torch, torchvision and torchaudio in one command, from one index.",
-    confidence="likely",
-    example="The procedure entry point ?dim@TensorImpl@c10@@QEBA_JXZ could not be located in the "
-    "dynamic link library C:\\v\\torchvision\\image.pyd",
-    near_miss="The procedure entry point CreateFile2 could not be located",
-)
-EXTENSION_MISMATCH.message(
-    ("no kernel image is available", r"no kernel image.{0,80} at line \d+ in file .{0,200}ops\.cu"),
-    summary="This bitsandbytes has no kernels for this GPU.",
-    step="Upgrade bitsandbytes, or turn off the 8-bit optimizer or quantization that uses it.",
-    confidence="likely",
-    supersedes=("arch_unsupported",),
-    example="Error no kernel image is available for execution on the device at line 9 in file "
-    "/src/csrc/ops.cu",
-    near_miss="CUDA error: no kernel image is available for execution on the device",
-)
-EXTENSION_MISMATCH.message(
-    ("but was built for sm", r"FATAL: kernel \S{1,100} is for sm\d.{1,12} but was built for sm"),
-    summary="The attention kernels of xformers or PyTorch were not built for this GPU.",
-    step="Install an xformers that was built for this GPU, or uninstall it. Without xformers, "
-    "call torch.backends.cuda.enable_mem_efficient_sdp(False).",
-    confidence="likely",
-    example="FATAL: kernel `fmha_cutlassF_f16` is for sm80-sm100, but was built for sm50",
-    near_miss="The kernel was built for sm80",
-)

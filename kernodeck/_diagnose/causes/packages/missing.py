@@ -5,24 +5,16 @@ import sys
 
 from kernodeck._diagnose import packages
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import OPTIONAL, Cause, Findings, Tier
+from kernodeck._diagnose.cause import CAUSES, OPTIONAL, Findings, Tier
 from kernodeck._diagnose.fixes.install import matching_companion
 from kernodeck._diagnose.fixes.managers import COMPANIONS, Manager
 from kernodeck._diagnose.log_patterns import NO_MODULE
 from kernodeck._diagnose.wording import in_that_python, sentence
-from kernodeck._logs.text import pattern
 from kernodeck._model.report import Confidence, Finding
 from kernodeck._model.text import private
+from kernodeck._text.phrases import pattern
 
-PACKAGE_MISSING = Cause(
-    "package_missing",
-    exit_code=9,
-    layer="extensions",
-    blame="environment",
-    action="install_package",
-    meaning="A Python package that the program needs is not installed for this interpreter.",
-    remedy="Install it with this interpreter's own pip, or install the project's requirements.",
-)
+PACKAGE_MISSING = CAUSES["package_missing"]
 # Their build needs the installed torch, which an isolated build does not see.
 BUILT_AGAINST_TORCH = ("flash_attn", "mamba_ssm", "causal_conv1d")
 PINS_TORCH = ("xformers", "torchtext", "intel_extension_for_pytorch", "torch_xla", "torch_directml")
@@ -93,7 +85,7 @@ def no_such_module(case: Case) -> Findings:
 
 @PACKAGE_MISSING.rule(OPTIONAL, tier=Tier.CIRCUMSTANTIAL)
 def asked_for_by_a_library(case: Case) -> Findings:
-    if case.error.type == "Stop" and not re.search(
+    if not case.has_exception and not re.search(
         "requires|is required|metadata|seems to be|Please install", _said(case)
     ):
         return  # Outside an exception, such words are mostly advice.
@@ -175,50 +167,3 @@ def _without_a_known_distribution(case: Case, module: str, summary: str) -> Find
             "or build it as the project's instructions say."
         )
     return PACKAGE_MISSING.finding(summary, step, confidence="likely")
-
-
-PACKAGE_MISSING.message(
-    "Cannot find a working triton installation",
-    summary="torch.compile needs Triton on a GPU, and finds none that works.",
-    step="Install the triton release that this PyTorch asks for; reinstalling PyTorch brings it.",
-    on_windows="Install triton-windows, in the release that goes with this PyTorch.",
-    action="install_package",
-    example="torch._inductor.exc.TritonMissing: Cannot find a working triton installation.",
-    near_miss="A matching Triton is not available, some optimizations will not be enabled.",
-)
-PACKAGE_MISSING.message(
-    "Numpy is not available",
-    unless=["numpy 1.x", "_ARRAY_API"],
-    along_with=["Failed to initialize NumPy: No module named"],
-    summary="PyTorch was asked for a NumPy array, and NumPy is not installed.",
-    step="Install numpy.",
-    install=("numpy",),
-    example="UserWarning: Failed to initialize NumPy: No module named 'numpy'\nRuntimeError: "
-    "Numpy is not available",
-    near_miss="UserWarning: Failed to initialize NumPy: No module named 'numpy'",
-)
-PACKAGE_MISSING.message(
-    "Couldn't find appropriate backend to handle uri",
-    "No audio I/O backend is available",
-    summary="torchaudio has no library to read or write this audio file with.",
-    step="Install soundfile. For MP3 or M4A, install FFmpeg too. See also that the file exists.",
-    install=("soundfile",),
-    confidence="likely",
-    example="RuntimeError: Couldn't find appropriate backend to handle uri a.wav and format None.",
-    near_miss="UserWarning: The backend argument is ignored.",
-)
-PACKAGE_MISSING.message(
-    "Found empty `transformer-engine` meta package installed",
-    summary="transformer-engine is installed without its part for PyTorch.",
-    step="Install transformer-engine[pytorch] with --no-build-isolation.",
-    example="RuntimeError: Found empty `transformer-engine` meta package installed.",
-    near_miss="Found transformer-engine 2.1",
-)
-PACKAGE_MISSING.message(
-    ("invalid choice", r"--execution-providers?: invalid choice: 'cuda'"),
-    summary="The installed onnxruntime offers no CUDA provider.",
-    step="Uninstall onnxruntime and onnxruntime-gpu, then install only onnxruntime-gpu.",
-    confidence="likely",
-    example="a.py: error: argument --execution-provider: invalid choice: 'cuda'",
-    near_miss="a.py: error: argument --execution-provider: invalid choice: 'cdua'",
-)

@@ -7,7 +7,7 @@ import re
 
 from kernodeck._diagnose import packages
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import OPTIONAL, Cause, Findings, Tier
+from kernodeck._diagnose.cause import CAUSES, OPTIONAL, Findings, Tier
 from kernodeck._diagnose.causes.importing.libraries import SYSTEM_LIBRARY, WHEEL_LIBRARY
 from kernodeck._diagnose.causes.packages.extension import (
     EXTENSION_MISMATCH,
@@ -17,19 +17,11 @@ from kernodeck._diagnose.causes.packages.extension import (
 )
 from kernodeck._diagnose.log_patterns import MISSING_LIBRARY
 from kernodeck._diagnose.wording import sentence
-from kernodeck._logs.text import pattern
 from kernodeck._model.report import Finding
-from kernodeck._model.text import private
+from kernodeck._model.text import private, public
+from kernodeck._text.phrases import pattern
 
-SYSTEM_LIBRARY_MISSING = Cause(
-    "system_library_missing",
-    exit_code=9,
-    layer="extensions",
-    blame="environment",
-    action="configure_host",
-    meaning="A package needs a library or program of the system, which is not installed or not found.",
-    remedy="Install it with the system's package manager, or put its folder on the library path.",
-)
+SYSTEM_LIBRARY_MISSING = CAUSES["system_library_missing"]
 # Debian's and Ubuntu's package for each library.
 PROVIDED_BY = {
     "libGL": "libgl1",
@@ -70,7 +62,7 @@ _CUDA = (
 )
 CUDA_LIBRARY = re.compile(rf"(?:lib)?({_CUDA})(?:64_(\d+)\.dll|\.so(?:\.(\d+))?[.\d]*)")
 PUBLIC_LIBRARY = re.compile(
-    r"lib(?:cudss|cudla|cutensor|nvdla_compiler|nvinfer\w*|nvcuvid|nvjpeg|ze_loader|tiff|jpeg|png16|ffi"
+    r"lib(?:cudss|cudla|cutensor|nvdla_compiler|nvinfer(?:_plugin)?|nvcuvid|nvjpeg|ze_loader|tiff|jpeg|png16|ffi"
     r"|ssl|crypto|tinfo|python3[.\d]*m?)\.so[.\d]*"
 )
 OF_ROCM = re.compile(
@@ -105,7 +97,7 @@ ONNX_PROVIDER = pattern("onnxruntime_providers_")
 
 @SYSTEM_LIBRARY_MISSING.rule(OPTIONAL, supersedes=("library_missing",))
 def not_loaded(case: Case) -> Findings:
-    raised = case.error.type != "Stop" or case.text.has(RAISED_FOR_IT)
+    raised = case.has_exception or case.text.has(RAISED_FOR_IT)
     name = case.text.value(MISSING_LIBRARY) if raised else None
     loader = loader_of(case)
     if (
@@ -135,7 +127,7 @@ def _of_the_system(case: Case, loader: str | None, name: str) -> Finding:
     stem = name.partition(".so")[0]
     provider = PROVIDED_BY.get(stem)
     is_public = provider or PUBLIC_LIBRARY.fullmatch(name) or OF_ROCM.fullmatch(stem)
-    library = name if is_public else private(name, "a system library")
+    library = public(name) if is_public else private(name, "a system library")
     summary = sentence(
         f"{packages.shown(loader) if loader else 'a package'} needs {library}, which is not installed."
     )
@@ -224,128 +216,3 @@ def dll_not_loaded(case: Case) -> Findings:
             f"{name} in a version that fits this Python.",
             confidence="likely",
         )
-
-
-SYSTEM_LIBRARY_MISSING.message(
-    (
-        "onnxruntime_providers_",
-        r"(?:failed to load|error loading|loadlibrary failed).{0,300}onnxruntime_providers_cuda",
-    ),
-    "Failed to create CUDAExecutionProvider",
-    "CUDA_PATH is set but CUDA wasn",
-    summary="onnxruntime cannot load the CUDA or cuDNN libraries that it was built for.",
-    step="Install the onnxruntime-gpu release that was built for your major versions of CUDA and "
-    "cuDNN, and put their libraries on the library path. Importing torch first often does that.",
-    supersedes=("library_missing", "windows_dll_missing"),
-    example="Failed to load library libonnxruntime_providers_cuda.so with error: libcudnn.so.9: "
-    "cannot open shared object file",
-    near_miss="Loaded libonnxruntime_providers_cuda.so",
-)
-SYSTEM_LIBRARY_MISSING.message(
-    (
-        "onnxruntime_providers_tensorrt",
-        r"(?:failed to load|error loading|loadlibrary failed).{0,300}providers_tensorrt",
-    ),
-    unless=["Falling back to ['CUDAExecutionProvider'"],
-    summary="onnxruntime cannot load TensorRT's libraries.",
-    step="Leave TensorrtExecutionProvider out of the providers, or install the TensorRT that this "
-    "onnxruntime-gpu was built for and put it on the library path.",
-    supersedes=("library_missing", "windows_dll_missing"),
-    example="Failed to load library libonnxruntime_providers_tensorrt.so with error: "
-    "libnvinfer.so.10: cannot open shared object file",
-    near_miss="Failed to load library libonnxruntime_providers_tensorrt.so\n"
-    "Falling back to ['CUDAExecutionProvider', 'CPUExecutionProvider'] and retrying.",
-)
-SYSTEM_LIBRARY_MISSING.message(
-    "Could not load libtorchcodec",
-    summary="torchcodec cannot load: it finds no FFmpeg libraries, or was built for another PyTorch.",
-    step="Install FFmpeg with its shared libraries. If it is there, install the torchcodec "
-    "release that goes with this PyTorch.",
-    on_windows='Install a "shared" build of FFmpeg, which has the DLLs, and put it on PATH. If '
-    "it is there, install the torchcodec release that goes with this PyTorch.",
-    confidence="likely",
-    supersedes=("library_missing", "windows_dll_missing"),
-    example="RuntimeError: Could not load libtorchcodec. Likely causes:",
-    near_miss="Loaded libtorchcodec_core7.so",
-)
-SYSTEM_LIBRARY_MISSING.message(
-    ("No such file or directory: 'ff", r"directory: 'ff(?:mpeg|probe)'"),
-    (
-        "ffmpeg",
-        r"ffmpeg(?: was| is)? not (?:found|installed)|ffmpeg: (?:command )?not found|no ffmpeg "
-        r"exe could be found",
-    ),
-    summary="The program runs FFmpeg, which is not installed or not on PATH.",
-    step="Install ffmpeg with the system's package manager or with conda. The pip package of "
-    "that name is not it.",
-    on_windows="Install FFmpeg (winget install ffmpeg), then open a new terminal so that it is "
-    "on PATH.",
-    on_mac="Install FFmpeg (brew install ffmpeg).",
-    example="FileNotFoundError: [Errno 2] No such file or directory: 'ffmpeg'",
-    near_miss="FileNotFoundError: [Errno 2] No such file or directory: 'ffmpeg.log'",
-)
-SYSTEM_LIBRARY_MISSING.message(
-    ("FileNotFoundError: [WinError 2]", r"FileNotFoundError: \[WinError 2\][^:]*$"),
-    along_with=[("load_audio", r"in load_audio"), "pydub", "ffmpeg"],
-    summary="The program runs FFmpeg, and it is not on PATH.",
-    step="Install FFmpeg (winget install ffmpeg), then open a new terminal so that it is on PATH.",
-    confidence="likely",
-    example='  File "C:\\v\\whisper\\audio.py", line 5, in load_audio\nFileNotFoundError: '
-    "[WinError 2] No file",
-    near_miss="FileNotFoundError: [WinError 2] The system cannot find the file specified",
-)
-SYSTEM_LIBRARY_MISSING.message(
-    ("not found", r"(?P<library>sndfile|PortAudio) library not found"),
-    ("not installed on your system", r"(?P<library>espeak) not installed"),
-    public=("library",),
-    summary="An audio package needs {library}, which is not installed.",
-    step="Install {library} with the system's package manager.",
-    example="OSError: PortAudio library not found",
-    near_miss="OSError: the audio file was not found",
-)
-SYSTEM_LIBRARY_MISSING.message(
-    (
-        "No module named",
-        r"No module named '(?P<module>_bz2|_lzma|_sqlite3|_ctypes|_ssl|_?tkinter)'",
-    ),
-    public=("module",),
-    summary="This Python was built without its {module} module, for lack of a system library.",
-    step="Use another Python, or install the library's development package and build this one "
-    "again. For tkinter on Debian and Ubuntu, install python3-tk.",
-    on_windows="Use a full Python from python.org. An embedded one lacks this module.",
-    action="change_interpreter",
-    example="ModuleNotFoundError: No module named '_lzma'",
-    near_miss="ModuleNotFoundError: No module named 'lzma_tools'",
-)
-SYSTEM_LIBRARY_MISSING.message(
-    'Could not load the Qt platform plugin "xcb"',
-    summary="Qt cannot open a window: there is no display, a library of X is missing, or OpenCV "
-    "brings a second Qt.",
-    step="Without a display, install opencv-python-headless in place of opencv-python. Otherwise "
-    "install libxcb-cursor0 and libxcb-xinerama0.",
-    confidence="likely",
-    example='qt.qpa.plugin: Could not load the Qt platform plugin "xcb" in "" even though '
-    "it was found.",
-    near_miss='qt.qpa.plugin: Could not find the Qt platform plugin "wayland"',
-)
-SYSTEM_LIBRARY_MISSING.message(
-    (
-        "Library not loaded",
-        r"Library not loaded: '?\S{0,300}?(?P<library>lib(?!torch|c10)[\w.+-]{1,60}\.dylib)",
-    ),
-    unless=["Failed to load image Python extension"],
-    summary="A package needs {library}, and macOS does not find it.",
-    step="Install that library with Homebrew or conda, or reinstall the package that the error "
-    'names after "Referenced from".',
-    confidence="likely",
-    tier=Tier.CIRCUMSTANTIAL,
-    example="dyld: Library not loaded: @rpath/libomp.dylib",
-    near_miss="Library not loaded: @rpath/libc10.dylib",
-)
-SYSTEM_LIBRARY_MISSING.message(
-    ("is not initialized", r"Library (?:cudart|cublasLt) is not initialized"),
-    summary="cpm_kernels does not find the CUDA runtime. It does not use PyTorch's copy.",
-    step="Install the CUDA toolkit, and put its libraries' folder on the library path.",
-    example="RuntimeError: Library cudart is not initialized",
-    near_miss="RuntimeError: The process group is not initialized",
-)

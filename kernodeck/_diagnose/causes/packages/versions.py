@@ -3,13 +3,14 @@
 from kernodeck._diagnose import packages
 from kernodeck._diagnose.case import Case
 from kernodeck._diagnose.cause import OPTIONAL, Findings, Tier
-from kernodeck._diagnose.causes.packages.conflict import PACKAGE_CONFLICT, caller_of, named
+from kernodeck._diagnose.causes.packages.conflict import PACKAGE_CONFLICT
 from kernodeck._diagnose.causes.packages.moved import TORCH_FAMILY
 from kernodeck._diagnose.fixes.managers import Manager
+from kernodeck._diagnose.lacks import caller_of, named
 from kernodeck._diagnose.tables import numbers
 from kernodeck._diagnose.wording import in_that_python, sentence
-from kernodeck._logs.text import pattern
 from kernodeck._model.text import listed
+from kernodeck._text.phrases import pattern
 
 _NAME = r"[`'\"]?\b(?P<name>[A-Za-z][\w-]{1,40})[`'\"]?"
 _VERSION = r"v?(?P<least>\d[\d.]{0,10}(?<!\.))"
@@ -55,7 +56,7 @@ DEPENDS_ON = pattern(
 
 @PACKAGE_CONFLICT.rule(OPTIONAL, tier=Tier.CIRCUMSTANTIAL, supersedes=("package_missing",))
 def asks_for_another_version(case: Case) -> Findings:
-    if case.error.type == "Stop" and not _opens_the_log(case):
+    if not case.has_exception and not _opens_the_log(case):
         return  # Programs that run well print such advice too.
     for found in case.text.find(WANTS_A_VERSION):
         groups = found.match.groupdict()

@@ -7,12 +7,13 @@ import re
 
 from kernodeck._diagnose import packages
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import NO_PROBE, Findings, Tier
+from kernodeck._diagnose.cause import Findings, Tier
 from kernodeck._diagnose.causes.importing.import_failed import IMPORT_FAILED
-from kernodeck._diagnose.causes.packages.conflict import PACKAGE_CONFLICT, lack_in, named
+from kernodeck._diagnose.causes.packages.conflict import PACKAGE_CONFLICT
 from kernodeck._diagnose.causes.packages.extension import EXTENSION_MISMATCH, loader_of, mismatched
 from kernodeck._diagnose.causes.packages.missing import PACKAGE_MISSING
 from kernodeck._diagnose.causes.program.unknown_error import is_an_echo
+from kernodeck._diagnose.lacks import lack_in, named
 from kernodeck._diagnose.packages import Owner
 from kernodeck._diagnose.wording import first_line, raised, sentence
 from kernodeck._model.run import Error
@@ -40,7 +41,7 @@ def imported_package(error: Error) -> Owner | None:
     return owner if owner.kind == "package" and not is_a_script else None
 
 
-@PACKAGE_CONFLICT.rule(NO_PROBE, tier=Tier.HINTED)
+@PACKAGE_CONFLICT.rule(only_in_programs=True, tier=Tier.HINTED)
 def fails_while_it_is_imported(case: Case) -> Findings:
     error, package = case.error, imported_package(case.error)
     telling = error.type in OF_VERSIONS + OF_ANYTHING and not ABOUT_THE_MACHINE.search(
@@ -64,7 +65,7 @@ def fails_while_it_is_imported(case: Case) -> Findings:
     )
 
 
-@PACKAGE_CONFLICT.rule(NO_PROBE, tier=Tier.CIRCUMSTANTIAL)
+@PACKAGE_CONFLICT.rule(only_in_programs=True, tier=Tier.CIRCUMSTANTIAL)
 def written_for_another_python(case: Case) -> Findings:
     frames = case.error.frames
     owner = packages.owner_of(frames[0].file) if frames else Owner("user")
@@ -85,7 +86,7 @@ def written_for_another_python(case: Case) -> Findings:
     yield PACKAGE_CONFLICT.finding(summary, step, confidence="likely")
 
 
-@IMPORT_FAILED.rule(NO_PROBE, tier=Tier.HINTED)
+@IMPORT_FAILED.rule(only_in_programs=True, tier=Tier.HINTED)
 def torch_fails_while_it_is_imported(case: Case) -> Findings:
     error = case.error
     if (
@@ -102,7 +103,7 @@ def torch_fails_while_it_is_imported(case: Case) -> Findings:
         )
 
 
-@EXTENSION_MISMATCH.rule(NO_PROBE, tier=Tier.WEAK)
+@EXTENSION_MISMATCH.rule(only_in_programs=True, tier=Tier.WEAK)
 def torch_cannot_load_its_operators(case: Case) -> Findings:
     loading = any(_LOADS_OPERATORS.search(f"{f.file}:{f.function}") for f in case.error.frames[:3])
     if loading and (package := loader_of(case)) not in (None, "torch"):
@@ -113,7 +114,7 @@ def torch_cannot_load_its_operators(case: Case) -> Findings:
         )
 
 
-@PACKAGE_MISSING.rule(NO_PROBE, tier=Tier.HINTED)
+@PACKAGE_MISSING.rule(only_in_programs=True, tier=Tier.HINTED)
 def lacks_a_file_of_its_own(case: Case) -> Findings:
     package = imported_package(case.error)
     if (

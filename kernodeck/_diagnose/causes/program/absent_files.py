@@ -4,7 +4,7 @@ import re
 
 from kernodeck._diagnose import packages
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import NO_PROBE, Findings, Tier
+from kernodeck._diagnose.cause import Findings, Tier
 from kernodeck._diagnose.causes.packages.shared_libraries import SYSTEM_LIBRARY_MISSING
 from kernodeck._diagnose.causes.program.unknown_error import NOT_THERE, PROGRAM_FAILED
 from kernodeck._diagnose.wording import sentence
@@ -23,7 +23,7 @@ def _starts_a_program(error: Error) -> bool:
     return any(frame.function == "_execute_child" for frame in error.frames[:1])
 
 
-@PROGRAM_FAILED.rule(NO_PROBE, tier=Tier.HINTED)
+@PROGRAM_FAILED.rule(only_in_programs=True, tier=Tier.HINTED)
 def no_such_path(case: Case) -> Findings:
     error, found = case.error, _PATH.search(case.error.message)
     if error.type not in NOT_THERE or not found or _starts_a_program(error):
@@ -44,7 +44,7 @@ def no_such_path(case: Case) -> Findings:
     yield PROGRAM_FAILED.finding(summary, step, confidence="likely", action="change_setting")
 
 
-@SYSTEM_LIBRARY_MISSING.rule(NO_PROBE, tier=Tier.HINTED)
+@SYSTEM_LIBRARY_MISSING.rule(only_in_programs=True, tier=Tier.HINTED)
 def no_such_program(case: Case) -> Findings:
     error = case.error
     if error.type != "FileNotFoundError" or not _starts_a_program(error):
@@ -58,54 +58,3 @@ def no_such_program(case: Case) -> Findings:
         "subprocess.py shows the command.",
         confidence="likely",
     )
-
-
-PROGRAM_FAILED.message(
-    ("can't open file", r"python[\w.]{0,8}: can't open file '(?P<script>[^']{1,300})'"),
-    summary="Python did not find the script {script}.",
-    step="Correct the script's path, or run from its folder. In a container, mount that folder.",
-    action="change_setting",
-    only_in_programs=True,
-    example="/usr/bin/python3: can't open file '/app/tain.py': [Errno 2] No such file or directory",
-    near_miss="imread: can't open file 'a.png'",
-)
-PROGRAM_FAILED.message(
-    "Neither 'setup.py' nor 'pyproject.toml' found",
-    summary="pip was told to install a folder that holds no Python project.",
-    step="Run it from the project's top folder. If the folder is empty, fetch it with `git "
-    "submodule update --init --recursive`.",
-    action="change_setting",
-    only_in_programs=True,
-    example="ERROR: Directory 'ext/a' is not installable. Neither 'setup.py' nor 'pyproject.toml' "
-    "found.",
-    near_miss="Found pyproject.toml",
-)
-PROGRAM_FAILED.message(
-    (
-        "Permission denied: '",
-        r"PermissionError: \[Errno 13\] Permission denied: '(?P<path>(?!/dev/)[^']{1,300})'",
-    ),
-    ("Read-only file system: '", r"Read-only file system: '(?P<path>[^']{1,300})'"),
-    summary="The program may not use {path}.",
-    step="Choose a folder that this user may write to, or change that one's owner. For caches, "
-    "set HOME or HF_HOME. On Windows, close whatever has the file open.",
-    confidence="likely",
-    action="change_setting",
-    tier=Tier.HINTED,
-    only_in_programs=True,
-    example="PermissionError: [Errno 13] Permission denied: '/.cache'",
-    near_miss="PermissionError: [Errno 13] Permission denied: '/dev/kfd'",
-)
-PROGRAM_FAILED.message(
-    ("AssertionError", r"^AssertionError\s*$"),
-    along_with=[("assert os.path.", r"assert os\.path\.(?:exists|isfile|isdir)\(")],
-    summary="The program checked for a file or folder that it needs, and did not find it.",
-    step="Print the path that the failed assert checks, and put the file there. An earlier step "
-    "may have failed to write it.",
-    confidence="likely",
-    action="change_setting",
-    tier=Tier.HINTED,
-    only_in_programs=True,
-    example='  File "/app/a.py", line 3, in load\n    assert os.path.isfile(p)\nAssertionError',
-    near_miss='  File "/app/a.py", line 3, in load\n    assert len(p)\nAssertionError',
-)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import Cause, Findings
+from kernodeck._diagnose.cause import CAUSES, Findings
 from kernodeck._diagnose.job_rules import about_a_job, reworded
 from kernodeck._model.report import Severity
 from kernodeck._model.text import listed
@@ -13,27 +13,8 @@ from kernodeck._model.text import listed
 if TYPE_CHECKING:
     from kernodeck._model.job import Job, JobEvidence
 
-GPU_UNUSED = Cause(
-    "gpu_unused",
-    exit_code=0,
-    layer="program",
-    blame="program",
-    action="change_code",
-    meaning="The machine has a GPU, and the model never ran on it.",
-    remedy="Move the model and its inputs to the GPU: model.to(device) and x = x.to(device). If "
-    "the program chooses the device, look at that option.",
-)
-
-NOT_WATCHED = Cause(
-    "not_watched",
-    exit_code=0,
-    layer="program",
-    blame="nobody",
-    action="change_setting",
-    meaning="A part of the job was out of kernodeck's sight, so the verdict does not cover it.",
-    remedy="Start Python 3.7 or later on this machine, without -I, -E or -S, and keep what "
-    "PYTHONPATH holds.",
-)
+GPU_UNUSED = CAUSES["gpu_unused"]
+NOT_WATCHED = CAUSES["not_watched"]
 
 REASONS = {
     "flag": ("It was started with -I, -E or -S.", "Start Python without that option."),

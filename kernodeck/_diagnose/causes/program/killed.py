@@ -3,12 +3,13 @@
 from typing import TYPE_CHECKING
 
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import Findings, Tier
-from kernodeck._diagnose.causes.resources.host_memory import HOST_OUT_OF_MEMORY
+from kernodeck._diagnose.cause import CAUSES, Findings, Tier
 from kernodeck._diagnose.job_rules import about_a_job, name_of, when
 
 if TYPE_CHECKING:
     from kernodeck._model.job import JobEvidence
+
+HOST_OUT_OF_MEMORY = CAUSES["host_out_of_memory"]
 
 
 @HOST_OUT_OF_MEMORY.rule(kinds=("crash",), tier=Tier.CIRCUMSTANTIAL)

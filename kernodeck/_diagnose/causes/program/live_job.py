@@ -6,32 +6,24 @@ from dataclasses import field
 from functools import wraps
 
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import Cause, Findings, Judge, Tier
+from kernodeck._diagnose.cause import CAUSES, Findings, Judge, Tier
 from kernodeck._diagnose.causes.hang_or_crash import DRIVER_TIMEOUT
 from kernodeck._diagnose.causes.program.stalls import PROGRAM_STALLED
 from kernodeck._diagnose.causes.program.standoff import SAME_ORDER, stalled_ranks
-from kernodeck._diagnose.failure import Failure
+from kernodeck._diagnose.event import Event
 from kernodeck._diagnose.process_states import is_working, standoff_of, state_of, subjects
 from kernodeck._diagnose.rank_stacks import MEETING_NODES, describe, locate, ranks_named
 from kernodeck._model.frozen import frozen
 from kernodeck._model.live_job import LiveJob, LiveProcess
 from kernodeck._model.text import listed, private
 
-PROGRAM_RUNNING = Cause(
-    "program_running",
-    exit_code=0,
-    layer="program",
-    blame="nobody",
-    action="none",
-    meaning="The job did some work while `attach` watched it.",
-    remedy="If its output has stopped all the same, look for a loop at the lines above.",
-)
+PROGRAM_RUNNING = CAUSES["program_running"]
 TIMEOUT = ("timeout",)
 SHOWN_PROCESSES = 4
 
 
 @frozen
-class SuspectedStall(Failure):
+class SuspectedStall(Event):
     """The user thinks that this job hangs."""
 
     job: LiveJob = field(default_factory=LiveJob)
@@ -40,8 +32,8 @@ class SuspectedStall(Failure):
 def _of_a_live_job(judge: Callable[[LiveJob], Findings]) -> Judge:
     @wraps(judge)
     def of_case(case: Case) -> Findings:
-        if isinstance(case.failure, SuspectedStall):
-            yield from judge(case.failure.job)
+        if isinstance(case.event, SuspectedStall):
+            yield from judge(case.event.job)
 
     return of_case
 

@@ -3,21 +3,22 @@
 from typing import TYPE_CHECKING
 
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import Findings, Tier
+from kernodeck._diagnose.cause import CAUSES, Findings, Tier
 from kernodeck._diagnose.causes.program.unknown_error import NOT_THERE
-from kernodeck._diagnose.causes.program.weights import WEIGHTS_UNREADABLE
 from kernodeck._diagnose.job_rules import about_a_job
 from kernodeck._model.text import private
 
 if TYPE_CHECKING:
     from kernodeck._model.job import JobEvidence
 
+WEIGHTS_UNREADABLE = CAUSES["weights_unreadable"]
+
 
 @WEIGHTS_UNREADABLE.rule(tier=Tier.WEAK)
 @about_a_job
 def failed_while_loading(evidence: "JobEvidence", case: Case) -> Findings:
     raised, code = evidence.subject.observed.raised, WEIGHTS_UNREADABLE
-    if not raised or raised.phase != "load_weights" or not case.failure or not case.failure.error:
+    if not raised or raised.phase != "load_weights" or not case.event or not case.event.error:
         return
     error = raised.error
     detail = private(f": {error.message.splitlines()[0][:300].rstrip('.')}", "")

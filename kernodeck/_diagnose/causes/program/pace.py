@@ -3,33 +3,14 @@
 from typing import TYPE_CHECKING
 
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import Cause, Findings
+from kernodeck._diagnose.cause import CAUSES, Findings
 from kernodeck._diagnose.job_rules import about_a_job, name_of
 
 if TYPE_CHECKING:
     from kernodeck._model.job import JobEvidence, Process
 
-INPUT_BOUND = Cause(
-    "input_bound",
-    exit_code=0,
-    layer="program",
-    blame="program",
-    action="change_code",
-    meaning="The program spends much of each step waiting for its DataLoader.",
-    remedy="Give the DataLoader more workers with num_workers. If that does not help, move the "
-    "data to a local disk, or prepare the samples beforehand.",
-)
-
-STRAGGLER = Cause(
-    "straggler",
-    exit_code=0,
-    layer="program",
-    blame="program",
-    action="investigate",
-    meaning="One rank is late for the collectives again and again, and the others wait for it.",
-    remedy="Look for work that only this rank does, or for larger samples in its share. If it is "
-    "late in other jobs too, test its GPU with kernodeck burn.",
-)
+INPUT_BOUND = CAUSES["input_bound"]
+STRAGGLER = CAUSES["straggler"]
 
 # Below these, a wait is not worth a warning: a toy model makes any loader look slow.
 MIN_SHARE, MIN_WAIT_S, MIN_TOTAL_S, MIN_STEPS = 0.3, 0.02, 0.5, 4

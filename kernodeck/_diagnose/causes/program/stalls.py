@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import Cause, Findings, Tier
-from kernodeck._diagnose.causes.ranks.mismatch import COLLECTIVE_MISMATCH
-from kernodeck._diagnose.causes.ranks.timeouts import COLLECTIVE_TIMEOUT
+from kernodeck._diagnose.cause import CAUSES, Findings, Tier
 from kernodeck._diagnose.job_rules import about_a_job, at_line, name_of, when
 from kernodeck._model.report import Confidence, Finding
 from kernodeck._model.run import Frame
@@ -14,15 +12,9 @@ from kernodeck._model.run import Frame
 if TYPE_CHECKING:
     from kernodeck._model.job import Collective, JobEvidence, Process
 
-PROGRAM_STALLED = Cause(
-    "program_stalled",
-    exit_code=7,
-    layer="program",
-    blame="program",
-    action="investigate",
-    meaning="The program makes no progress.",
-    remedy="Look at where its stack waits. If it only needs more time there, allow that with --stall.",
-)
+COLLECTIVE_MISMATCH = CAUSES["collective_mismatch"]
+COLLECTIVE_TIMEOUT = CAUSES["collective_timeout"]
+PROGRAM_STALLED = CAUSES["program_stalled"]
 
 GPU_LIBRARIES = ("libcuda.", "libnvidia-ml.", "libnccl.", "libamdhip64.", "libhsa-runtime64.")
 SAME_ORDER = (

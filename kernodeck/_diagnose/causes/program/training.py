@@ -4,8 +4,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import Cause, Findings, Tier
-from kernodeck._diagnose.causes.program.loss import NON_FINITE_LOSS
+from kernodeck._diagnose.cause import CAUSES, Findings, Tier
 from kernodeck._diagnose.job_rules import about_a_job, at_line, name_of, with_locate
 from kernodeck._model.report import Finding, Severity
 from kernodeck._model.text import private
@@ -13,59 +12,12 @@ from kernodeck._model.text import private
 if TYPE_CHECKING:
     from kernodeck._model.job import JobEvidence, Operation, Process, Program
 
-MASK_SET_TOO_LATE = Cause(
-    "mask_set_too_late",
-    exit_code=9,
-    layer="program",
-    blame="program",
-    action="change_code",
-    meaning="The program set CUDA_VISIBLE_DEVICES after CUDA had read it.",
-    remedy="Set it before Python starts, or before any CUDA call. For a child process, pass it "
-    "as env.",
-)
-
-MEMORY_GROWTH = Cause(
-    "memory_growth",
-    exit_code=0,
-    layer="program",
-    blame="program",
-    action="change_code",
-    meaning="Memory grew from step to step, so a long run will run out.",
-    remedy="Find the tensors that each step keeps. Store .item() or .detach().cpu(), or write "
-    "them out.",
-)
-
-PARAMETERS_NOT_UPDATED = Cause(
-    "parameters_not_updated",
-    exit_code=0,
-    layer="program",
-    blame="program",
-    action="change_code",
-    meaning="Training does not change the parameters.",
-    remedy="See that the optimizer has this model's parameters and a rate above 0, and that "
-    "zero_grad() does not come between backward() and step().",
-)
-
-INFERENCE_IN_TRAINING_MODE = Cause(
-    "inference_in_training_mode",
-    exit_code=0,
-    layer="program",
-    blame="program",
-    action="change_code",
-    meaning="The model only infers, but in training mode, where dropout and batch norm change its "
-    "results.",
-    remedy="Call model.eval() first.",
-)
-
-INFERENCE_WITH_GRADIENTS = Cause(
-    "inference_with_gradients",
-    exit_code=0,
-    layer="program",
-    blame="program",
-    action="change_code",
-    meaning="The model only infers, but with gradients on, which costs memory and time.",
-    remedy="Run it inside `with torch.inference_mode():`.",
-)
+NON_FINITE_LOSS = CAUSES["non_finite_loss"]
+MASK_SET_TOO_LATE = CAUSES["mask_set_too_late"]
+MEMORY_GROWTH = CAUSES["memory_growth"]
+PARAMETERS_NOT_UPDATED = CAUSES["parameters_not_updated"]
+INFERENCE_IN_TRAINING_MODE = CAUSES["inference_in_training_mode"]
+INFERENCE_WITH_GRADIENTS = CAUSES["inference_with_gradients"]
 
 MIN_POINTS, MIN_FINITE_LOSSES = 8, 3
 GROWTH_MIB = {"allocated_mib": 1, "process_mib": 24}  # A process's own allocator is noisier.

@@ -3,25 +3,20 @@
 import builtins
 import re
 
+from kernodeck import _knowledge
 from kernodeck._diagnose import packages
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import MESSAGES, Cause, Findings, Tier
+from kernodeck._diagnose.cause import CAUSES, Findings, Tier
+from kernodeck._diagnose.hints import hint_for
+from kernodeck._diagnose.moves import move_hint
+from kernodeck._diagnose.signs import pattern_of, signs_in
 from kernodeck._diagnose.wording import first_line
-from kernodeck._logs.lines import Line
-from kernodeck._logs.text import pattern
-from kernodeck._logs.tracebacks import UNNAMED
 from kernodeck._model.run import Error, Frame
 from kernodeck._model.text import private
+from kernodeck._text.lines import Line
+from kernodeck._text.tracebacks import UNNAMED
 
-PROGRAM_FAILED = Cause(
-    "program_failed",
-    exit_code=9,
-    layer="program",
-    blame="program",
-    action="investigate",
-    meaning="The program failed, through a bug of its own or for a cause that kernodeck does not know.",
-    remedy="Look at the first error in the program's output, and at the line that it names.",
-)
+PROGRAM_FAILED = CAUSES["program_failed"]
 # Raised in the program's own code, these are nearly always a mistake in it.
 MISTAKES = {
     "NameError": "Define or import that name before this line.",
@@ -40,29 +35,7 @@ OF_ANY_CLASS = re.compile(
     r"|(?:__new__|__init__)\(\) (?:missing|got an unexpected)"
 )
 NOT_THERE = ("FileNotFoundError", "IsADirectoryError", "NotADirectoryError")
-# These only report that something else has failed.
-WRAPPERS = pattern(
-    ("DataLoader worker process", r"Caught \w+ in DataLoader worker"),
-    ("in replica", r"Caught \w+ in replica"),
-    "ChildFailedError",
-    "ProcessRaisedException",
-    "ProcessExitedException",
-    "returned non-zero exit status",
-    "Engine core initialization failed",
-    "Engine process failed to start",
-    "EngineDeadError",
-    "WorkerProc initialization failed",
-    "because of the following error (look up",
-    "BrokenProcessPool",
-    "ActorDiedError",
-    "TrainingFailedError",
-    "xoscar.errors.ServerClosed",
-    "'DeepSpeedCPUAdam' object has no attribute 'ds_opt_adam'",
-    "BrokenPipeError",
-    "KeyboardInterrupt",
-    "SystemExit",
-    "SignalException",
-)
+WRAPPERS = pattern_of(_knowledge.read("wrappers.toml")["says"])
 LAST_LINES = 5
 LAST_WORDS = re.compile(
     r"(?i)^\W*(?:error|fatal(?: error)?|failed to)\b(?!: ld returned)|: error: "
@@ -72,42 +45,44 @@ LAST_WORDS = re.compile(
 )
 
 
-@PROGRAM_FAILED.rule(tier=Tier.UNKNOWN)
+@PROGRAM_FAILED.rule(only_in_programs=True, tier=Tier.UNKNOWN)
 def raised_an_exception(case: Case) -> Findings:
     error = case.error
-    if case.stage or error.type == "Stop" or is_an_echo(case) or _is_a_mistake(error):
+    if not case.has_exception or is_an_echo(case) or _is_a_mistake(error):
         return
     frames = _telling_frames(error)
     owner = packages.owner_of(frames[0].file) if frames else None
     own = next((frame for frame in frames if packages.owner_of(frame.file).kind == "user"), None)
-    summary = f"The program failed with {_what(error)}."
-    step = "Search for that message in the issues of the project that you run."
+    summary = (
+        f"The program failed with {_what(error) if error.message else 'an error that is cut off'}."
+    )
     if owner and owner.kind != "user":
         summary += f" It was raised in {owner.shown}{_place(frames[0])}."
-        step = f"Search for that message in the documentation and issues of {owner.shown}."
-        if owner.kind in ("plugin", "application"):
-            step = f"Update the application and its add-ons together. If it stays, s{step[1:]}"
-        elif own and own.function != "<module>":
-            step = (
-                f"Look at what your code passes to it{_place(own)}. If that is right, s{step[1:]}"
-            )
     elif own:
         summary += f" It was raised by the program's own code{_place(own)}."
-        step = "Read the message, and look at the values that this line uses."
-    if OF_ANY_CLASS.search(error.message):
-        step = (
-            "If that class is a package's, install the version that the project pins. If it is "
-            "your own, correct that line."
-        )
+    hint = move_hint(case) or hint_for(error)
+    step = " ".join(filter(None, (_step_for(error, owner, own), hint)))
+    yield PROGRAM_FAILED.finding(summary, step, confidence="unknown")
+
+
+def _step_for(error: Error, owner: packages.Owner | None, own: Frame | None) -> str:
+    """`owner` has the innermost frame, and `own` is the innermost frame of the user's."""
     if not error.message:
-        summary = summary.replace(f"with {_what(error)}", "with an error that is cut off")
-        step = "Give the whole traceback: its last line names the error."
+        return "Give the whole traceback: its last line names the error."
     if error.type in NOT_THERE:
-        step = (
+        return (
             "Correct the path, or put the file there. If the line starts another program, install "
             "that and put it on PATH."
         )
-    yield PROGRAM_FAILED.finding(summary, step, confidence="unknown")
+    if owner is None:
+        return "Read the message. The frames before it, which are missing here, show the place."
+    if owner.kind == "user":
+        return "Read the message, and look at the values that this line uses."
+    if owner.kind in ("plugin", "application"):
+        return "Read the message. If it names nothing of yours, update the application and its add-ons."
+    if own:
+        return f"Read the message, and look at what your code passes to {owner.shown}{_place(own)}."
+    return f"Read the message, and look at the options and files that {owner.shown} was given."
 
 
 @PROGRAM_FAILED.rule(tier=Tier.UNKNOWN)
@@ -124,10 +99,9 @@ def mistake_in_own_code(case: Case) -> Findings:
 
 @PROGRAM_FAILED.rule(tier=Tier.ECHO)
 def only_a_wrapper(case: Case) -> Findings:
-    if case.stage is None and case.error.type != "Stop" and _is_wrapper(case):
+    if case.stage is None and case.has_exception and _is_wrapper(case):
         yield PROGRAM_FAILED.finding(
-            f"The program ended with {_what(case.error)}. That only reports another failure, or "
-            "an interruption.",
+            f"The program ended with {_what(case.error)}. That only reports another failure.",
             "Look further up in the log, or in the log of the process that failed, for the first "
             "error. `kernodeck run -- COMMAND` keeps it.",
             confidence="unknown",
@@ -136,15 +110,15 @@ def only_a_wrapper(case: Case) -> Findings:
 
 @PROGRAM_FAILED.rule(tier=Tier.ECHO)
 def ends_with_an_error_line(case: Case) -> Findings:
-    if case.failure is None or case.failure.is_one_event:
+    if case.event is None or case.event.has_one_cause:
         return
     ending = [line for line in case.context.lines if line.text.strip()][-LAST_LINES:]
-    errors = (n for n in ending if _is_an_error(n))
+    errors = (line for line in ending if _is_an_error(line) and line in case.text.lines)
     if last := next(errors, None):
         said = private(f": {last.text.strip()[:300].rstrip('.')}", "")
         yield PROGRAM_FAILED.finding(
             f"The output ends with an error that kernodeck does not know{said}.",
-            "Search for that message in the issues of the project that you run.",
+            "Read that line, and the lines before it.",
             confidence="unknown",
             severity="warning",
         )
@@ -162,8 +136,8 @@ def _is_wrapper(case: Case) -> bool:
 
 def is_an_echo(case: Case) -> bool:
     """Such as a lost peer. It ranks below any rank's own error, but it is no unknown exception."""
-    echoes = (message.rule for message in MESSAGES if message.rule.tier == Tier.ECHO)
-    return _is_wrapper(case) or any(any(rule.judge(case)) for rule in echoes)
+    echoes = (sign for sign in signs_in(case.text) if sign.rule.tier == Tier.ECHO)
+    return _is_wrapper(case) or any(sign.match(case) for sign in echoes)
 
 
 def _is_a_mistake(error: Error) -> bool:

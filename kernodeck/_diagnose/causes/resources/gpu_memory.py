@@ -3,24 +3,15 @@
 import re
 
 from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import ANY_GPU, WORK_STAGES, Cause, Findings, Tier
+from kernodeck._diagnose.cause import ANY_GPU, CAUSES, WORK_STAGES, Findings, Tier
 from kernodeck._diagnose.causes.devices.busy import held_by, is_idle
-from kernodeck._diagnose.causes.program.indices import KERNEL_ASSERTIONS
 from kernodeck._diagnose.errors import Cuda
 from kernodeck._diagnose.log_patterns import NO_GPU_MEMORY
-from kernodeck._logs.text import pattern
 from kernodeck._model.facts import Gpu
 from kernodeck._model.report import Finding
+from kernodeck._text.phrases import pattern
 
-OUT_OF_MEMORY = Cause(
-    "out_of_memory",
-    exit_code=6,
-    layer="computation",
-    blame="host",
-    action="free_gpu",
-    meaning="The GPU has no free memory for the work.",
-    remedy="End the process that holds the memory if it is yours, or choose another GPU.",
-)
+OUT_OF_MEMORY = CAUSES["out_of_memory"]
 
 ROOM_FOR_A_CONTEXT_MIB = 2048
 _SIZE = r"([\d.]{1,9} (?:[kmg]ib|bytes))"
@@ -50,6 +41,7 @@ OTHER_WORDINGS = pattern(
     "ur_result_error_out_of_resources",
     "not enough memory, use lower resolution",
     "your gpu ran out of memory",
+    "ran out of memory, skipping batch",
     "does not fit in gpu memory",
     "ErrorOutOfDeviceMemory",
     "CommandBufferCallbackErrorOutOfMemory",
@@ -115,7 +107,7 @@ NO_WORKSPACE = pattern(
     "unable to find a valid cudnn algorithm to run convolution",
     "cusolver_status_internal_error, when calling `cusolverDnCreate",
 )
-FAILED_KERNEL = pattern(*KERNEL_ASSERTIONS)
+FAILED_KERNEL = pattern(("Assertion `", r"block: \[.{1,80}assertion `|assertion `.{0,20}index"))
 SMALLER = "Use a smaller batch, a lower precision or a smaller model."
 
 

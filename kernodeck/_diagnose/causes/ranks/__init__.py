@@ -1,1 +1,0 @@
-"""Jobs of several processes: how they meet, talk and keep in step."""

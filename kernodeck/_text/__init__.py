@@ -1,0 +1,1 @@
+"""Reads text as lines with ranks, as phrases and as tracebacks. Nothing here judges."""
