@@ -48,7 +48,7 @@ lint: $(DEV)
 	$(PYTEST) -q tests/test_import_rules.py
 
 docs: $(DEV)
-	$(BIN)/python -c "from kernodeck._commands.explain.render import catalogue; print(catalogue(), end='')" > docs/codes.md
+	$(BIN)/python -c "from kernodeck._formats.explanation_text import catalogue; print(catalogue(), end='')" > docs/codes.md
 
 torch: $(DEV)
 	@$(BIN)/python -m fixtures.environments cuda

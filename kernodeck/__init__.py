@@ -7,11 +7,11 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
-    from kernodeck._api import check, report_schema
+    from kernodeck._api import Report, check, report_schema
     from kernodeck._explain import Explanation, explain
-    from kernodeck._model.report import Finding, Report
+    from kernodeck._model.report import Finding
+    from kernodeck._version import __version__
 
-__version__ = "0.1.0"
 __all__ = ["Explanation", "Finding", "Report", "__version__", "check", "explain", "report_schema"]
 
 # Loaded on first use, so that the command line pays only for what it runs.
@@ -22,7 +22,8 @@ _HOMES = {
     "Explanation": "_explain",
     "load_ipython_extension": "_magic",  # IPython looks for it on `%load_ext kernodeck`.
     "Finding": "_model.report",
-    "Report": "_model.report",
+    "Report": "_api",
+    "__version__": "_version",
 }
 
 if not _TYPE_CHECKING:

@@ -9,10 +9,25 @@ from typing import Any, Literal
 
 import orjson
 
-from kernodeck import _collect
-from kernodeck._collect.targets import default_target, split_wrapper
+from kernodeck._check import collect
+from kernodeck._check.collect.targets import default_target, split_wrapper
+from kernodeck._formats import card, text
+from kernodeck._model import report
 from kernodeck._model.plan import Plan, Target, default_timeout
-from kernodeck._model.report import Report
+
+
+class Report(report.Report):
+    """The result of one check. Its attributes and `to_dict()` are safe to share."""
+
+    def __str__(self) -> str:
+        style = text.Style()
+        return (text.header(self._evidence.target, style) + text.render(self, style)).rstrip()
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        return card.report_card(self)
 
 
 def check(
@@ -54,7 +69,7 @@ def check(
         _names(imports),
         quick,
     )
-    return _collect.check(target, plan)
+    return Report(**vars(collect.check(target, plan)))
 
 
 def _names(given: Sequence[str]) -> tuple[str, ...]:

@@ -5,23 +5,12 @@ import os
 import sys
 
 
-def _dispatch(as_module: bool) -> None:
-    arguments = sys.argv[1:]
-    if not arguments or arguments[0].startswith("--"):
-        from kernodeck._commands.check import plain
-
-        if request := plain.parse(arguments, as_module):
-            plain.run(*request)
-            return
-    from kernodeck._commands.group import root
-
-    root(prog_name="kernodeck", obj=as_module, windows_expand_args=False)
-
-
 def main(as_module: bool = False) -> None:
     gc.set_threshold(20_000)  # Loading modules makes many objects, and no garbage.
     try:
-        _dispatch(as_module)
+        from kernodeck._commands.group import root
+
+        root(prog_name="kernodeck", obj=as_module, windows_expand_args=False)
     except SystemExit as request:
         if sys.flags.inspect:  # Under PYTHONINSPECT, Python would print a traceback and exit 1.
             os._exit(request.code if isinstance(request.code, int) else 0)

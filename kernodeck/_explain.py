@@ -6,30 +6,31 @@ import re
 import traceback
 from typing import Any
 
-from kernodeck._collect.shell import current_shell
-from kernodeck._commands.explain import explanation, render
-from kernodeck._diagnose.cause import CAUSES
-from kernodeck._formats import card
+from kernodeck._check.collect.shell import current_shell
+from kernodeck._formats import card, explanation_text
 from kernodeck._formats.text import Style
-from kernodeck._model.plan import UsageError
+from kernodeck._model import explanation as model
+from kernodeck._reports import explanation
+from kernodeck._rules.cause import CAUSES
+from kernodeck._support.errors import UsageError
 
 
-class Explanation(explanation.Explanation):
+class Explanation(model.Explanation):
     """What a text shows: `source`, `code` and `findings`, as `kernodeck explain --json` has them."""
 
     def to_dict(self) -> dict[str, Any]:
         """The explanation as JSON data. It is safe to share."""
-        return render.as_data(self)
+        return explanation_text.as_data(self)
 
     def __str__(self) -> str:
-        return render.render(self, Style()).rstrip()
+        return explanation_text.render(self, Style()).rstrip()
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
 
     def _repr_html_(self) -> str:
         opening = str(self).partition("\n")[0]
-        quoted = render.quoted(self._quotes, Style()).strip()
+        quoted = explanation_text.quoted(self._quotes, Style()).strip()
         below = f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(quoted)}</pre>'
         return card.findings_card(opening, self.findings) + (below if quoted else "")
 

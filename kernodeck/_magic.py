@@ -9,12 +9,12 @@ import click
 from IPython.core.error import UsageError as MagicUsageError
 from IPython.display import display
 
-from kernodeck import _collect
-from kernodeck._collect.targets import split_wrapper
-from kernodeck._diagnose.causes.program.unknown_error import PROGRAM_FAILED
+from kernodeck._api import Report
+from kernodeck._check import collect
+from kernodeck._check.collect.targets import split_wrapper
 from kernodeck._explain import explain
 from kernodeck._model.plan import Target
-from kernodeck._model.report import Report
+from kernodeck._rules.program.unknown_error import PROGRAM_FAILED
 from kernodeck._terminal import options
 
 OPTIONS = [name for name in options.PROBING if name not in ("python", "via")]
@@ -45,7 +45,7 @@ def _command(**given: Any) -> None:
     target = Target(
         sys.executable, env=options.variables_of(given), origin="this notebook's kernel"
     )
-    report = _collect.check(target, options.plan_of(given))
+    report = Report(**vars(collect.check(target, options.plan_of(given))))
     show(report)
     for remark in _about_the_kernel(report):
         print(remark)

@@ -31,8 +31,8 @@ def _plain_shell(monkeypatch):
 @pytest.fixture(autouse=True)
 def _no_fact_is_dropped(monkeypatch):
     """In a check that runs in this process, every fact of a worker must fit the model."""
-    from kernodeck._checks import _declaration
-    from kernodeck._collect import assemble
+    from kernodeck._check.collect import assemble
+    from kernodeck._check.optional import _declaration
     from kernodeck._model.loading import load
     from tests.strict_facts import dropped
 

@@ -88,7 +88,7 @@ def test_a_gpu_is_required_unless_cpu_is_asked_for():
 
 
 def test_our_own_bug_is_an_error_report(monkeypatch):
-    monkeypatch.setattr("kernodeck._diagnose.build_report.judge", lambda case: 1 / 0)
+    monkeypatch.setattr("kernodeck._check.build_report.judge", lambda case: 1 / 0)
     report = check_fake()
     assert (report.status, report.code, report.exit_code) == ("error", "internal_error", 1)
 

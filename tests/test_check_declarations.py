@@ -7,20 +7,20 @@ from types import ModuleType
 
 import pytest
 
-from kernodeck import _checks
-from kernodeck._checks._declaration import Check, failed, passed
-from kernodeck._diagnose.build_report import diagnose
-from kernodeck._diagnose.causes.optional_checks import CHECK_FAILED
-from kernodeck._diagnose.first_failure import EXPECTED
+from kernodeck._check import optional
+from kernodeck._check.build_report import diagnose
+from kernodeck._check.optional._declaration import Check, failed, passed
 from kernodeck._formats.text import Style, render
 from kernodeck._model.plan import STAGES
+from kernodeck._rules.first_failure import EXPECTED
+from kernodeck._rules.optional_checks import CHECK_FAILED
 from kernodeck._supervise import launch
 from probe_worker import main
 from probe_worker.protocol import Job
 from tests.diagnose.recorded import card, driver, evidence
 from tests.support import ROOT, check, fake, valid
 
-ALL = (*_checks.names(), *_checks.NOT_OFFERED)
+ALL = (*optional.names(), *optional.NOT_OFFERED)
 SOUND = {
     "placement": {
         "tensor_to": True,
@@ -83,14 +83,14 @@ def report_with(values, error=None, **sections):
 
 @pytest.mark.parametrize("name", ALL)
 def test_its_name_is_its_files_and_its_probe_exists(name):
-    declared = _checks.named(name)
+    declared = optional.named(name)
     assert declared.name == name
     assert callable(main.load(Job([name], probes={name: declared.probe}), name))
 
 
 def test_the_manual_lists_every_check():
     manual = (ROOT / "docs/options.md").read_text()
-    assert [name for name in _checks.names() if f"| `{name}` |" not in manual] == []
+    assert [name for name in optional.names() if f"| `{name}` |" not in manual] == []
 
 
 @pytest.mark.parametrize("name", sorted(SOUND.keys() - {"toolkit"}))
@@ -125,10 +125,10 @@ def test_a_new_check_is_a_declaration_and_a_probe(turning, monkeypatch):
     probe = f"def probe(session): session.measured(turning={turning}, serial='SECRET')"
     sources, names = (
         {**launch.sources(), "probe_worker.checks.fans": probe},
-        (*_checks.names(), "fans"),
+        (*optional.names(), "fans"),
     )
-    monkeypatch.setitem(sys.modules, "kernodeck._checks.fans", declaration)
-    monkeypatch.setattr(_checks, "names", lambda: names)
+    monkeypatch.setitem(sys.modules, "kernodeck._check.optional.fans", declaration)
+    monkeypatch.setattr(optional, "names", lambda: names)
     monkeypatch.setattr(launch, "sources", lambda without: sources)
     report = check(device="cpu", checks=["fans"], env=fake())
     assert (report.code, report.stages[-1].measured) == (

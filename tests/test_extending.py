@@ -9,9 +9,9 @@ import sys
 from tests.support import ROOT, fake
 
 FILES = (
-    "kernodeck/_diagnose/causes/program/licence.py",
+    "kernodeck/_rules/program/licence.py",
     "probe_worker/checks/clock.py",
-    "kernodeck/_checks/clock.py",
+    "kernodeck/_check/optional/clock.py",
 )
 
 

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from fixtures import simgpu
-from kernodeck._diagnose.health import health_of
+from kernodeck._check.health import health_of
 from tests.diagnose.recorded import cause_in_check
 from tests.support import ROOT, TORCH_PYTHON, check, codes, fake, report_of, run, script, simulator
 

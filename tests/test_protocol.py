@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from kernodeck._collect import probe_table
-from kernodeck._collect.jobs import main_job, with_inline_survey
+from kernodeck._check.collect import probe_table
+from kernodeck._check.collect.jobs import main_job, with_inline_survey
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.loading import load
 from kernodeck._model.plan import Burn, Plan, Target

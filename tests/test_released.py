@@ -6,7 +6,7 @@ import json
 import pytest
 
 import kernodeck
-from kernodeck._diagnose.cause import CAUSES
+from kernodeck._rules.cause import CAUSES
 from tests.support import ROOT, check_fake, run
 
 RELEASED = ROOT / "fixtures/reports"

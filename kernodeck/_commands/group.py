@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-import kernodeck
+from kernodeck._version import __version__
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(kernodeck.__version__, message="kernodeck %(version)s")
+@click.version_option(__version__, message="kernodeck %(version)s")
 def root() -> None:
     """Find out why PyTorch cannot use the GPU, and get one next step.
 

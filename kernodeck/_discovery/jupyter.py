@@ -4,20 +4,19 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from dataclasses import field
+from dataclasses import dataclass, field
 from string import Template
 
 import orjson
 
 from kernodeck._discovery.places import children
-from kernodeck._model.frozen import frozen
 from probe_worker import files
 
 PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?(\.exe)?", re.I)
 SERVERS_OWN = ("python", "python3")
 
 
-@frozen
+@dataclass(frozen=True)
 class Kernel:
     name: str
     spec: str

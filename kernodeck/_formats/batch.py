@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from kernodeck._diagnose.cause import CAUSES
 from kernodeck._discovery.environments import Found
 from kernodeck._formats import text
 from kernodeck._formats.table import table
@@ -11,6 +10,7 @@ from kernodeck._model.batch import Batch, Entry
 from kernodeck._model.plan import Target
 from kernodeck._model.report import Finding, Report
 from kernodeck._model.text import listed, printable
+from kernodeck._rules.cause import CAUSES
 
 TITLES = ("", "Name", "Python", "PyTorch", "Backend", "Verdict", "")
 MAX_NAMES, MAX_COMMANDS = 8, 8

@@ -3,9 +3,8 @@
 import builtins
 import re
 
-from kernodeck._diagnose import catalogue  # noqa: F401  Loading it declares the phrases.
-from kernodeck._diagnose.signs import all_signs
 from kernodeck._model.run import Error
+from kernodeck._rules.signs import all_signs
 from kernodeck._text.phrases import DECLARED, Text
 
 # The name of any other type is the user's, and may be private.

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from kernodeck._diagnose.causes.hardware.readings import Growth, links_up
-from kernodeck._diagnose.usable_gpus import UsableGpu
+from kernodeck._gpu.usable_gpus import UsableGpu
+from kernodeck._rules.hardware.readings import Growth, links_up
 
 Value = tuple[str, dict[str, str], float | None]  # A metric's name, its labels and its value.
 

@@ -4,7 +4,7 @@ from kernodeck._model.text import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from kernodeck._diagnose.health import Health
+    from kernodeck._check.health import Health
     from kernodeck._model.report import Report
 
 MAX_BYTES = 80  # With its newline. node-problem-detector cuts there.
@@ -29,7 +29,7 @@ def line(health: "Health", suffix: str = "") -> str:
 
 def passed(report: "Report") -> str:
     """What a pass proves, and what it leaves out."""
-    from kernodeck._diagnose.health import missed_sensors, unchecked_gpus
+    from kernodeck._check.health import missed_sensors, unchecked_gpus
 
     if any(finding.code == "quick_ok" for finding in report.findings):
         return "files only; no driver or GPU was checked"

@@ -1,17 +1,17 @@
 """JUnit XML for CI: a suite for each target, a case for each stage. Shareable values alone."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from kernodeck._model.batch import Batch, Entry
-from kernodeck._model.frozen import frozen
 from kernodeck._model.report import Finding
 from kernodeck._model.text import printable
 
 COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-@frozen
+@dataclass(frozen=True)
 class Case:
     name: str
     seconds: float | None = None
@@ -20,7 +20,7 @@ class Case:
     skipped: str | None = None  # The reason.
 
 
-@frozen
+@dataclass(frozen=True)
 class Suite:
     name: str
     cases: Sequence[Case]

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-import kernodeck
 from kernodeck._formats import environment_rows, error_words, layers
 from kernodeck._model.description import Description
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.report import Failure, Finding, Report
 from kernodeck._model.run import Run
 from kernodeck._model.text import printable
+from kernodeck._version import __version__
 
 ENDINGS = {
     "error": "failed",
@@ -21,11 +21,7 @@ ENDINGS = {
 
 def render(report: Report, name: str | None = None) -> str:
     about = f" for {escape(printable(name))}" if name else ""
-    lines = [
-        f"### kernodeck {kernodeck.__version__}: `{report.code}`{about}",
-        "",
-        layers.headline(report),
-    ]
+    lines = [f"### kernodeck {__version__}: `{report.code}`{about}", "", layers.headline(report)]
     lines += ["", "| Layer | Result | Seen |", "|---|---|---|"]
     lines += [
         f"| {escape(row.label)} | {row.status} | {escape(row.text)} |"

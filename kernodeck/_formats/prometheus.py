@@ -6,11 +6,11 @@ from typing import NamedTuple
 from prometheus_client import generate_latest
 from prometheus_client.core import Metric
 
-from kernodeck._diagnose.causes.hardware.readings import Growth
-from kernodeck._diagnose.health import Health
-from kernodeck._diagnose.usable_gpus import usable_gpus
+from kernodeck._check.health import Health
 from kernodeck._formats import hardware_metrics
+from kernodeck._gpu.usable_gpus import usable_gpus
 from kernodeck._model.text import printable
+from kernodeck._rules.hardware.readings import Growth
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 MIB = 1 << 20

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from kernodeck._diagnose.rank_stacks import spans
 from kernodeck._formats.table import table
 from kernodeck._formats.text import Style
 from kernodeck._model.text import printable
+from kernodeck._ranks.rank_stacks import spans
 
 MAX_ROWS = 12
 MAX_SPANS = 6

@@ -2,8 +2,8 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from kernodeck._model.frozen import frozen
 from kernodeck._model.plan import Target
 from kernodeck._model.text import printable
 
@@ -21,7 +21,7 @@ QUOTED_LENGTH = 240
 SHOWN_OUTPUT_LINES = 4
 
 
-@frozen
+@dataclass(frozen=True)
 class Style:
     width: int | None = None  # None: do not wrap, as when the text goes to a file.
     colour: bool = False

@@ -7,18 +7,19 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from kernodeck._diagnose import engine, exceptions, packages
-from kernodeck._diagnose.case import Case
-from kernodeck._diagnose.cause import CAUSES
-from kernodeck._diagnose.event import Event
-from kernodeck._diagnose.exceptions import wording_of
+from kernodeck._engine import engine, exceptions
+from kernodeck._engine.exceptions import wording_of
 from kernodeck._logs import survival, whereabouts
 from kernodeck._logs.facts import evidence_in
+from kernodeck._logs.tracebacks import Raised, Traceback, tracebacks_in
+from kernodeck._model.event import Event
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.report import Finding, Quote
+from kernodeck._packages import packages
+from kernodeck._rules.case import Case
+from kernodeck._rules.cause import CAUSES
 from kernodeck._text.lines import Line
 from kernodeck._text.phrases import Text
-from kernodeck._text.tracebacks import Raised, Traceback, tracebacks_in
 
 MAX_EXCEPTIONS = 16  # Different ones, from the start and from the end of the log.
 CUT_LINES = 3

@@ -8,7 +8,7 @@ import sys
 from dataclasses import replace
 from typing import Any
 
-from kernodeck._diagnose.log_patterns import ARCH_LIST
+from kernodeck._gpu.log_patterns import ARCH_LIST
 from kernodeck._logs import gpus
 from kernodeck._logs.gpus import IS, first
 from kernodeck._model.evidence import Evidence

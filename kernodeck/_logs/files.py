@@ -7,8 +7,8 @@ from typing import BinaryIO
 
 from xopen import xopen
 
-from kernodeck._model.plan import UsageError
 from kernodeck._support import decoding
+from kernodeck._support.errors import UsageError
 
 MAX_FILES = 20_000
 # Besides the usual endings: PBS's job.o123, a rotated train.log.2, and torchrun's bare stderr.

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from kernodeck._diagnose import tables
-from kernodeck._diagnose.log_patterns import ARCH_WARNING
+from kernodeck._gpu import tables
+from kernodeck._gpu.log_patterns import ARCH_WARNING
 from kernodeck._text.phrases import Text
 
 IS = r"""["']? {0,40}[:=] {0,3}["']?"""  # Between a name and its value, in prose, YAML or JSON.

@@ -8,8 +8,7 @@ import string
 from collections import defaultdict
 from functools import cache
 
-from kernodeck._diagnose import catalogue  # noqa: F401  Its rules declare their phrases.
-from kernodeck._diagnose.signs import all_signs
+from kernodeck._rules.signs import all_signs
 from kernodeck._text.phrases import DECLARED, Phrase
 
 MAX_TRIES = 2000  # For each phrase: lines that hold its words and fail its regex.

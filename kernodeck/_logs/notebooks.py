@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from kernodeck._model.plan import UsageError
 from kernodeck._support.decoding import CHUNK
+from kernodeck._support.errors import UsageError
 
 MAX_MIB = 256
 SOUGHT_LENGTH = 60

@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from kernodeck._diagnose.cause import CAUSES
 from kernodeck._logs.excerpts import Excerpt
 from kernodeck._model.report import Finding, Quote
+from kernodeck._rules.cause import CAUSES
 
 _VERDICT = re.compile(
     r"(?:the GPU|not work)\.  \[(\w+)\]|(?:### kernodeck [\d.]+: `|<failure type=\")(\w+)"

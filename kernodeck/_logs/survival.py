@@ -7,9 +7,9 @@ import re
 from bisect import bisect
 from itertools import pairwise, zip_longest
 
-from kernodeck._diagnose import packages
+from kernodeck._logs.tracebacks import Traceback
+from kernodeck._packages import packages
 from kernodeck._text.lines import Line
-from kernodeck._text.tracebacks import Traceback
 
 # How many lines of work must follow. After an error that ends a process, other processes and
 # buffers can still print a few.

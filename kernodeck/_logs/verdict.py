@@ -3,24 +3,24 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from kernodeck import _knowledge
-from kernodeck._diagnose import engine
-from kernodeck._diagnose.cause import CAUSES, Tier
-from kernodeck._diagnose.exceptions import wording_of
-from kernodeck._diagnose.root import choose_root
+from kernodeck._engine import engine
+from kernodeck._engine.exceptions import wording_of
+from kernodeck._engine.root import choose_root
 from kernodeck._logs.events import Judged, Log
 from kernodeck._logs.excerpts import Excerpt, excerpt_of
 from kernodeck._logs.facts import evidence_in
 from kernodeck._logs.files import rank_in_name
 from kernodeck._model.evidence import Evidence, Shell
+from kernodeck._model.explanation import Advice
 from kernodeck._model.report import Finding
+from kernodeck._rules.cause import CAUSES, Tier
 from kernodeck._text.lines import numbered_lines
 from kernodeck._text.phrases import Text
 
 SHOWN_WARNINGS = 3
-Advice = Literal["run_again", "leave_node_out", "change_code", "change_setup"]
 
 
 class Reading(NamedTuple):

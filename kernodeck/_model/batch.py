@@ -1,13 +1,12 @@
 """Several reports from one command."""
 
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
-from kernodeck._model.frozen import frozen
 from kernodeck._model.report import SCHEMA_VERSION, Report, to_data
 
 
-@frozen
+@dataclass(frozen=True)
 class Entry:
     name: str
     report: Report
@@ -20,7 +19,7 @@ class Entry:
         return not (self.report.ok or self.excused)
 
 
-@frozen
+@dataclass(frozen=True)
 class Batch:
     entries: tuple[Entry, ...]
     summary: dict[str, Any] = field(default_factory=dict)  # Further keys for the JSON.

@@ -1,14 +1,12 @@
 """A package fix as data. The check prints it, and `kernodeck fix` applies it."""
 
 from collections.abc import Mapping
-from dataclasses import field
-
-from kernodeck._model.frozen import frozen
+from dataclasses import dataclass, field
 
 Arguments = tuple[str, ...]
 
 
-@frozen
+@dataclass(frozen=True)
 class ManifestEdit:
     """What a uv or pixi project must say, where no command of that tool can write it."""
 
@@ -18,7 +16,7 @@ class ManifestEdit:
     conda_removals: tuple[str, ...] = ()
 
 
-@frozen
+@dataclass(frozen=True)
 class Change:
     command: str  # The steps, spelled for the user's shell. It may hold `private` spans.
     steps: tuple[Arguments, ...]

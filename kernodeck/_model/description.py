@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from kernodeck._model.facts import Number, Release
-from kernodeck._model.frozen import frozen
 from kernodeck._model.run import Word
 
 # A company's own distribution bears the company's name, so only public ones are kept.
@@ -22,7 +21,7 @@ CpuName = Annotated[str, re.compile(r"[\w ().,@+-]{1,80}", re.ASCII)]
 Commit = Annotated[str, re.compile(r"[0-9a-f]{7}\Z")]
 
 
-@frozen
+@dataclass(frozen=True)
 class Description:
     distribution: Distribution | None = None
     release: Number | None = None

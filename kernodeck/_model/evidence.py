@@ -4,12 +4,11 @@ Saved reports hold these fields. One that was renamed keeps its saved name as it
 """
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Literal
 
 from kernodeck._model import facts
 from kernodeck._model.description import Description
-from kernodeck._model.frozen import frozen
 from kernodeck._model.plan import Plan, Target
 from kernodeck._model.requirements import Limits, Requirements
 from kernodeck._model.run import Run, Word
@@ -17,7 +16,7 @@ from kernodeck._model.run import Run, Word
 Shell = Literal["sh", "fish", "csh", "powershell", "cmd"]
 
 
-@frozen
+@dataclass(frozen=True)
 class Experiment:
     """A second probe with one setting changed."""
 
@@ -28,7 +27,7 @@ class Experiment:
     count: int | None = None  # The GPUs that it saw.
 
 
-@frozen
+@dataclass(frozen=True)
 class Part:
     """What one further process saw: of one GPU, of an optional check, or of a check on one GPU.
 
@@ -54,7 +53,7 @@ class Part:
         return f"import:{self.subject}" if self.check == "module" else self.check
 
 
-@frozen
+@dataclass(frozen=True)
 class Evidence:
     target: Target = field(default_factory=Target)
     plan: Plan = field(default_factory=Plan)

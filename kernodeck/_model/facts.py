@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from kernodeck._model.frozen import frozen
 from kernodeck._model.run import Word
 
 Number = Annotated[str, re.compile(r"\d{1,6}(\.\d{1,9}){0,3}", re.ASCII)]
@@ -29,7 +28,7 @@ Backend = Literal["cuda", "rocm", "mps", "xpu", "cpu"]
 Matrix = tuple[tuple[float | None, ...], ...]
 
 
-@frozen
+@dataclass(frozen=True)
 class Python:
     version: Number | None = None
     system: Word | None = None
@@ -45,7 +44,7 @@ class Python:
     variables: Mapping[str, str] = field(default_factory=dict)
 
 
-@frozen
+@dataclass(frozen=True)
 class Package:
     found: bool | None = None
     origin: str | None = None
@@ -53,14 +52,14 @@ class Package:
     hidden: tuple[str, ...] = ()  # Other copies, later on the path.
 
 
-@frozen
+@dataclass(frozen=True)
 class Shadow:
     module: str = ""
     path: str = ""
     stdlib: bool = False
 
 
-@frozen
+@dataclass(frozen=True)
 class Holder:
     pid: int = 0
     name: str | None = None
@@ -69,7 +68,7 @@ class Holder:
     masked: bool | None = None  # Whether it was started with CUDA_VISIBLE_DEVICES set.
 
 
-@frozen
+@dataclass(frozen=True)
 class Gpu:
     """One GPU as one source numbers it: torch, the driver, NVML or ROCm's topology."""
 
@@ -88,7 +87,7 @@ class Gpu:
     error: int | None = None  # The source's own error number, if it could not be queried.
 
 
-@frozen
+@dataclass(frozen=True)
 class Torch:
     imported: bool = False
     version: Release | None = None
@@ -103,7 +102,7 @@ class Torch:
     libraries: tuple[str, ...] = ()
 
 
-@frozen
+@dataclass(frozen=True)
 class Compute:
     device: Annotated[str, re.compile(r"(cpu|mps|(cuda|xpu):\d{1,3})\Z")] | None = None
     a: Matrix | None = None
@@ -116,7 +115,7 @@ class Compute:
     free_mib: int | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Measurements:
     """What an optional check saw, or why it does not apply. Its declaration gives the types."""
 
@@ -124,7 +123,7 @@ class Measurements:
     skipped: Word | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Neighbour:
     """Another environment on this machine that has torch, by its files."""
 
@@ -134,7 +133,7 @@ class Neighbour:
     backend: Backend | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Locked:
     """A package in a project's lock file."""
 
@@ -142,7 +141,7 @@ class Locked:
     index: str | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Environment:
     packages: Mapping[Word, Release] = field(default_factory=dict)
     pins: Mapping[Word, Release] = field(default_factory=dict)  # NVIDIA wheels that torch asks for.
@@ -165,7 +164,7 @@ class Environment:
     library_folders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
-@frozen
+@dataclass(frozen=True)
 class PciGpu:
     address: str | None = None
     vendor: Literal["nvidia", "amd", "intel"] | None = None
@@ -174,14 +173,14 @@ class PciGpu:
     off_bus: bool = False
 
 
-@frozen
+@dataclass(frozen=True)
 class DeviceNode:
     path: str = ""
     group: str | None = None
     usable: bool = True
 
 
-@frozen
+@dataclass(frozen=True)
 class Host:
     pci: tuple[PciGpu, ...] | None = None
     module_loaded: bool | None = None
@@ -195,13 +194,13 @@ class Host:
     amd_gpus: tuple[Gpu, ...] = ()
 
 
-@frozen
+@dataclass(frozen=True)
 class LogLine:
     age_s: float = 0.0
     text: str = ""
 
 
-@frozen
+@dataclass(frozen=True)
 class Kernel:
     module_on_disk: bool | None = None
     disk_version: Number | None = None
@@ -210,7 +209,7 @@ class Kernel:
     open_errors: Mapping[str, Word] = field(default_factory=dict)
 
 
-@frozen
+@dataclass(frozen=True)
 class Libcuda:
     loaded: bool | None = None
     path: str | None = None
@@ -219,7 +218,7 @@ class Libcuda:
     gpus: tuple[Gpu, ...] = ()
 
 
-@frozen
+@dataclass(frozen=True)
 class Nvml:
     loaded: bool | None = None
     init: int | None = None

@@ -1,9 +1,9 @@
 """What the GPUs report of their own health. None means that a GPU does not say."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from kernodeck._model.facts import GpuName, LogLine
-from kernodeck._model.frozen import frozen
 
 ClockLimit = Literal[
     "idle",
@@ -21,7 +21,7 @@ ClockLimit = Literal[
 LinkState = Literal["active", "asleep", "inactive"]
 
 
-@frozen
+@dataclass(frozen=True)
 class GpuHealth:
     index: int = 0  # As nvidia-smi numbers it, or ROCm's topology.
     vendor: Literal["nvidia", "amd"] = "nvidia"
@@ -52,7 +52,7 @@ class GpuHealth:
     max_pcie_width: int | None = None
 
     # Counters, and the repairs that they led to.
-    recovery_action: int | None = None  # See `Recovery` in _diagnose/xids.py.
+    recovery_action: int | None = None  # See `Recovery` in _gpu/xids.py.
     ecc_enabled: bool | None = None
     ecc_corrected: int | None = None  # Since the driver was loaded, or the GPU reset.
     ecc_uncorrected: int | None = None
@@ -81,7 +81,7 @@ class GpuHealth:
         return any(reading is not None for reading in readings)
 
 
-@frozen
+@dataclass(frozen=True)
 class Hardware:
     """Every GPU of the machine, whatever the mask says."""
 

@@ -4,12 +4,12 @@ A plain `str` is private, as in `facts`. Times named `..._at` are on that machin
 """
 
 import re
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 from kernodeck._model import facts
 from kernodeck._model.evidence import Evidence
-from kernodeck._model.frozen import frozen
+from kernodeck._model.report import Report
 from kernodeck._model.requirements import Requirements
 from kernodeck._model.run import Error, Frame, LibraryName, Word
 
@@ -20,7 +20,7 @@ Role = Literal["rank", "program", "launcher", "helper"]
 LostSight = Literal["folder_emptied", "folder_full", "own_fault"]
 
 
-@frozen
+@dataclass(frozen=True)
 class Phase:
     """Its memory is as at the end of its latest sampled turn."""
 
@@ -34,7 +34,7 @@ class Phase:
     process_mib: float | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Point:
     step: int = 0
     allocated_mib: float | None = None
@@ -42,14 +42,14 @@ class Point:
     process_mib: float | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Shape:
     shape: tuple[int, ...] | None = None
     dtype: Word | None = None
     device: Word | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Program:
     """The shareable part of what one process did."""
 
@@ -74,7 +74,7 @@ class Program:
         return next((phase for phase in self.phases if phase.name == name), Phase(name))
 
 
-@frozen
+@dataclass(frozen=True)
 class Raised:
     error: Error = field(default_factory=Error)
     trace: tuple[str, ...] = ()  # The lines that Python prints for it.
@@ -83,7 +83,7 @@ class Raised:
     public_type: Word = "Exception"  # Its class, or the nearest base that is Python's or torch's.
 
 
-@frozen
+@dataclass(frozen=True)
 class Operation:
     """One call of an operator, as --locate saw it."""
 
@@ -97,7 +97,7 @@ class Operation:
     message: str = ""  # The first line of what it raised.
 
 
-@frozen
+@dataclass(frozen=True)
 class MemoryHolder:
     """The live tensors that one line has allocated."""
 
@@ -106,7 +106,7 @@ class MemoryHolder:
     tensors: int = 0
 
 
-@frozen
+@dataclass(frozen=True)
 class Observed:
     """The rest of what the hooks saw."""
 
@@ -138,14 +138,14 @@ class Observed:
     hook_fault: str | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Collective:
     number: int = 0  # Counted from 1 in its process group.
     name: Word = "unknown"
     tensors: Annotated[str, re.compile(r"[\w\[\], ]{0,200}", re.ASCII)] = ""  # Sizes and types.
 
 
-@frozen
+@dataclass(frozen=True)
 class ProcessGroup:
     """What torch's flight recorder holds of one group, oldest first."""
 
@@ -154,7 +154,7 @@ class ProcessGroup:
     begun_at: tuple[float, ...] = ()  # Reaches further back than `calls`, and ends with its last.
 
 
-@frozen
+@dataclass(frozen=True)
 class Identity:
     """What a process says of itself, and what its launcher says of its end."""
 
@@ -177,7 +177,7 @@ class Identity:
     asked_at: float = 0.0
 
 
-@frozen
+@dataclass(frozen=True)
 class Process:
     """One watched Python process."""
 
@@ -203,7 +203,7 @@ class Process:
         return bool(self.program.phase("forward").begun or self.program.phase("backward").begun)
 
 
-@frozen
+@dataclass(frozen=True)
 class Unwatched:
     """What ran below the command, out of the hooks' reach."""
 
@@ -213,7 +213,7 @@ class Unwatched:
     remote_tools: tuple[Word, ...] = ()  # Such as ssh.
 
 
-@frozen
+@dataclass(frozen=True)
 class Quiet:
     """A stretch in which the job printed, and took no step."""
 
@@ -222,7 +222,7 @@ class Quiet:
     stacks: tuple[Process, ...] = ()  # Each with its rank and frames alone.
 
 
-@frozen
+@dataclass(frozen=True)
 class FollowUp:
     """A check, made after the job, of the interpreter and the GPU that one process used."""
 
@@ -231,7 +231,7 @@ class FollowUp:
     evidence: Evidence = field(default_factory=Evidence)
 
 
-@frozen
+@dataclass(frozen=True)
 class Job:
     """One run of the command. On several nodes: the runs of all, taken together."""
 
@@ -292,12 +292,13 @@ class Job:
         return self.launch(max(self.processes, key=weight).launch) if self.processes else []
 
 
-@frozen
+@dataclass(frozen=True)
 class JobEvidence(Evidence):
     """Evidence with a job. Its `log` is the job's output, and its other facts are one process's."""
 
     job: Job = field(default_factory=Job)
     subject: Process = field(default_factory=Process)  # That process.
+    check: Report | None = None  # The first of the job's follow-up checks, once it is judged.
 
     def as_seen_by(self, process: Process) -> "JobEvidence":
         return replace(

@@ -1,8 +1,8 @@
 """What a few seconds showed of a job that kernodeck did not start."""
 
+from dataclasses import dataclass
 from typing import Literal
 
-from kernodeck._model.frozen import frozen
 from kernodeck._model.run import Frame
 
 # A helper works for a rank or a program. A loader is one of a DataLoader's workers.
@@ -10,19 +10,19 @@ Role = Literal["rank", "program", "launcher", "loader", "helper"]
 NoStack = Literal["no_py_spy", "no_permission", "unreadable"]
 
 
-@frozen
+@dataclass(frozen=True)
 class Thread:
     name: str = ""
     frames: tuple[Frame, ...] = ()  # Innermost first.
 
 
-@frozen
+@dataclass(frozen=True)
 class HeldGpu:
     index: int = 0  # As nvidia-smi numbers it.
     used_mib: int | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class LiveProcess:
     pid: int = 0
     parent: int | None = None
@@ -48,7 +48,7 @@ class LiveProcess:
         return self.threads[0].frames if self.threads else ()
 
 
-@frozen
+@dataclass(frozen=True)
 class LiveJob:
     seconds: float = 0.0
     processes: tuple[LiveProcess, ...] = ()  # The one that was named first, then the nearest.

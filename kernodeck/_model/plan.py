@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import get_args
 
 from kernodeck._model import limits
-from kernodeck._model.frozen import frozen
 from kernodeck._model.run import LaunchProblem
+from kernodeck._support.errors import UsageError
 
 STAGES = (
     "interpreter",
@@ -29,11 +29,7 @@ KERNEL_ORIGIN = "kernel in "  # The name of its environment follows.
 DEVICES = ("gpu", "cuda", "rocm", "mps", "xpu", "cpu")
 
 
-class UsageError(ValueError):
-    """A request that cannot be carried out, found before anything runs."""
-
-
-@frozen
+@dataclass(frozen=True)
 class Target:
     """An interpreter, and the way to start it."""
 
@@ -69,7 +65,7 @@ class Target:
         return any(os.path.basename(word).removesuffix(".exe") == "ssh" for word in self.via)
 
 
-@frozen
+@dataclass(frozen=True)
 class Burn:
     """The load that `kernodeck burn` adds to a check of all devices."""
 
@@ -82,7 +78,7 @@ class Burn:
             raise UsageError(f"a burn takes 1 to {limits.MAX_BURN_S} seconds: {self.seconds!r}")
 
 
-@frozen
+@dataclass(frozen=True)
 class Plan:
     device: str = "gpu"
     device_index: int = 0

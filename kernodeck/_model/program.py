@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from kernodeck._model.frozen import frozen
 from kernodeck._model.job import Job, Process, Program
 from kernodeck._model.report import Report, to_data
 from kernodeck._model.run import Frame
@@ -13,7 +12,7 @@ from kernodeck._model.run import Frame
 RankState = Literal["finished", "at_fault", "victim", "ended"]
 
 
-@frozen
+@dataclass(frozen=True)
 class RankRow:
     rank: int
     state: RankState
@@ -26,7 +25,7 @@ class RankRow:
     _frames: tuple[Frame, ...] = field(default=(), repr=False)
 
 
-@frozen
+@dataclass(frozen=True)
 class SweepRow:
     value: str | None  # None unless it is a number: any other value may be a secret.
     code: str

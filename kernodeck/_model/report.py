@@ -155,21 +155,6 @@ class Report:
     def ok(self) -> bool:
         return self.status == "ok"
 
-    # The renderers are above the model, so these three import them only when a report is shown.
-    def __str__(self) -> str:
-        from kernodeck._formats import text
-
-        style = text.Style()
-        return (text.header(self._evidence.target, style) + text.render(self, style)).rstrip()
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))
-
-    def _repr_html_(self) -> str:
-        from kernodeck._formats.card import report_card
-
-        return report_card(self)
-
     def to_dict(self, *, details: bool = False) -> dict[str, Any]:
         """The report as JSON data. `details` adds paths, variables and raw error text."""
         data: dict[str, Any] = to_data(self)

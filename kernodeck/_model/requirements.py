@@ -1,13 +1,12 @@
 """What the packages' metadata says, and the limits that the process runs under."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from kernodeck._model.facts import Release
-from kernodeck._model.frozen import frozen
 
 
-@frozen
+@dataclass(frozen=True)
 class Requirements:
     """Distributions go by their normalized names."""
 
@@ -21,7 +20,7 @@ class Requirements:
     damaged: tuple[str, ...] = ()  # Their metadata is there, and files that it lists are not.
 
 
-@frozen
+@dataclass(frozen=True)
 class Limits:
     """The soft limits of `ulimit`. None is unlimited, or unknown."""
 

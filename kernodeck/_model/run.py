@@ -1,13 +1,13 @@
 """How one worker's run went, as the supervisor saw it."""
 
 import re
+from dataclasses import dataclass
 from typing import Annotated, Literal
-
-from kernodeck._model.frozen import frozen
 
 Word = Annotated[str, re.compile(r"[A-Za-z_][\w.:-]{0,63}\Z", re.ASCII)]
 Call = Annotated[str, re.compile(r"(import )?[\w.-]{1,80}\Z", re.ASCII)]
 LibraryName = Annotated[str, re.compile(r"[\w+.-]{1,80}\.(so[.\d]*|dylib|dll|pyd)\Z", re.ASCII)]
+UNNAMED = "Exception"  # The type of an error whose own type is not known.
 Ending = Literal["finished", "timeout", "died", "not_started", "interrupted"]
 # Why a target was not started.
 LaunchProblem = Literal[
@@ -42,24 +42,24 @@ LaunchProblem = Literal[
 ]
 
 
-@frozen
+@dataclass(frozen=True)
 class Frame:
     file: str = ""
     line: int = 0
     function: str = ""
 
 
-@frozen
+@dataclass(frozen=True)
 class Error:
     """What a probe raised. The type `Stop` means that the facts say why it could not go on."""
 
-    type: Word = "Exception"
+    type: Word = UNNAMED
     message: str = ""
     code: int | None = None
     frames: tuple[Frame, ...] = ()  # Innermost first.
 
 
-@frozen
+@dataclass(frozen=True)
 class StageRun:
     name: Word = "unknown"
     duration_s: float = 0.0
@@ -72,7 +72,7 @@ class StageRun:
         return self.ended and self.error is None
 
 
-@frozen
+@dataclass(frozen=True)
 class Run:
     ending: Ending = "finished"
     greeted: bool = False

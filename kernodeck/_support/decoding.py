@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import webencodings
 
-from kernodeck._model.plan import UsageError
+from kernodeck._support.errors import UsageError
 
 CHUNK = 1 << 20
 MAX_BYTES = 1 << 30

@@ -6,7 +6,7 @@ import stat
 import sys
 from contextlib import suppress
 
-from kernodeck._model.plan import UsageError
+from kernodeck._support.errors import UsageError
 
 OWNER_ONLY, AS_THE_UMASK_SAYS = 0o600, 0o666
 

@@ -1,6 +1,6 @@
 """Values that JSON allows, and that no report holds or could be printed with."""
 
-from kernodeck._model.plan import UsageError
+from kernodeck._support.errors import UsageError
 
 MAX_DEPTH = 40
 MAX_INTEGER = 2**64 - 1

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from kernodeck._collect import check
+from kernodeck._check.collect import check
 from kernodeck._formats import json, text
 from kernodeck._model.plan import Plan, Target
 from kernodeck._supervise.launch import without_inherited
@@ -36,7 +36,7 @@ def check_all(
     terminal: Terminal,
     cancel: threading.Event,
 ) -> list["Report"]:
-    from kernodeck._collect.many import check_many
+    from kernodeck._check.collect.many import check_many
     from kernodeck._formats.batch import in_progress
 
     with live.display(terminal) as show:
@@ -57,7 +57,7 @@ def deliver_one(
     terminal: Terminal,
     as_text: Callable[["Report", text.Style], str] = text.render,
 ) -> None:
-    from kernodeck._diagnose.build_report import overruled
+    from kernodeck._check.build_report import overruled
 
     if failure := save(lambda: data_of(report, wanted), wanted):
         report = overruled(report, failure)
@@ -73,7 +73,7 @@ def deliver_one(
 
 
 def _offer_of_a_fix(report: "Report", terminal: Terminal) -> str:
-    from kernodeck._diagnose.fixes.applicable import offer
+    from kernodeck._packages.applicable import offer
 
     # The command inherits those variables too, so it need not spell out their values.
     evidence = replace(report._evidence, target=without_inherited(report._evidence.target))
@@ -89,7 +89,7 @@ def deliver_all(
     terminal: Terminal,
     as_text: Callable[["Batch", text.Style], str] | None = None,
 ) -> None:
-    from kernodeck._diagnose.build_report import overruled
+    from kernodeck._check.build_report import overruled
     from kernodeck._formats.batch import render
 
     if failure := save(lambda: _data_of_all(batch, wanted), wanted):
@@ -109,7 +109,7 @@ def data_of(report: "Report", wanted: Output, further: Sequence[str] = ()) -> di
     """The report as JSON data. `further` are secrets that its target does not show."""
     if not wanted.details:
         return report.to_dict()
-    from kernodeck._terminal.secrets import masked
+    from kernodeck._reports.secrets import masked
 
     return masked(report, further).to_dict(details=True)
 
@@ -117,7 +117,7 @@ def data_of(report: "Report", wanted: Output, further: Sequence[str] = ()) -> di
 def _data_of_all(batch: "Batch", wanted: Output) -> dict[str, Any]:
     if not wanted.details:
         return batch.to_dict()
-    from kernodeck._terminal.secrets import masked
+    from kernodeck._reports.secrets import masked
 
     entries = tuple(replace(entry, report=masked(entry.report)) for entry in batch.entries)
     return replace(batch, entries=entries).to_dict(details=True)
@@ -125,7 +125,7 @@ def _data_of_all(batch: "Batch", wanted: Output) -> dict[str, Any]:
 
 def save(data: Callable[[], object], wanted: Output) -> "Finding | None":
     """Write --output, if it was asked for. Returns the finding if that fails."""
-    from kernodeck._diagnose.causes.own import OUTPUT_FAILED
+    from kernodeck._rules.own import OUTPUT_FAILED
 
     try:
         if wanted.path is not None:
@@ -141,7 +141,7 @@ def _shareable(batch: "Batch", form: str, named: bool) -> str:
     from kernodeck._formats import junit, markdown
 
     if form == "prometheus":
-        from kernodeck._diagnose.health import health_of
+        from kernodeck._check.health import health_of
         from kernodeck._formats import prometheus
 
         healths = (

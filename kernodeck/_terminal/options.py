@@ -8,13 +8,14 @@ from typing import Any, TypeVar
 
 import click
 
-from kernodeck import _checks
-from kernodeck._collect import validate
-from kernodeck._collect.probe_table import needs_torch
-from kernodeck._collect.targets import default_target, split_wrapper
-from kernodeck._model.plan import DEVICES, Plan, Target, UsageError, default_timeout
+from kernodeck._check import optional
+from kernodeck._check.collect import validate
+from kernodeck._check.collect.probe_table import needs_torch
+from kernodeck._check.collect.targets import default_target, split_wrapper
+from kernodeck._model.plan import DEVICES, Plan, Target, default_timeout
 from kernodeck._supervise.launch import is_shell_name
 from kernodeck._support import files
+from kernodeck._support.errors import UsageError
 from kernodeck._terminal.output import Output as Output
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -49,7 +50,7 @@ OPTIONS = {
     "quick": click.option("--quick", is_flag=True,
         help="Import no torch: ask the driver for a context and a memory round trip."),
     "checks": click.option("--with", "checks", multiple=True, metavar="A,B",
-        help=f"Optional checks: {', '.join(_checks.names())}."),
+        help=f"Optional checks: {', '.join(optional.names())}."),
     "deep": click.option("--deep", is_flag=True, help="All the optional checks."),
     "imports": click.option("--import", "imports", multiple=True, metavar="MODULE",
         help="Import this module too, after torch."),
@@ -114,7 +115,7 @@ def plan_of(options: dict[str, Any], inventory: bool = False, hardware: bool = F
     """With `hardware`, that check is included where it can apply, unless --no-hardware is given."""
     checks = [name.strip() for group in options.get("checks", ()) for name in group.split(",")]
     if options.get("deep"):
-        checks += _checks.names()
+        checks += optional.names()
     device, imports = options.get("device", "gpu"), options.get("imports", ())
     timeout = options["timeout"]
     if timeout is None:

@@ -1,1 +1,1 @@
-"""Reads text as lines with ranks, as phrases and as tracebacks. Nothing here judges."""
+"""Reads text as lines with ranks, and finds phrases in it. Nothing here judges."""

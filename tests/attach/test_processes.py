@@ -9,10 +9,11 @@ import sys
 import psutil
 import pytest
 
-from kernodeck._commands.attach import py_spy, render, system
-from kernodeck._commands.attach.report import report_on
-from kernodeck._commands.attach.watch import watch
+from kernodeck._commands.attach import render
 from kernodeck._formats.text import Style
+from kernodeck._jobs.attaching import py_spy, system
+from kernodeck._jobs.attaching.report import report_on
+from kernodeck._jobs.attaching.watch import watch
 from tests.attach.jobs import attach, settle, started
 from tests.support import KERNODECK, alive, eventually, linux, run, valid
 

@@ -2,12 +2,13 @@
 
 import pytest
 
-from kernodeck._commands.attach import render, roles
-from kernodeck._commands.attach.report import report_on
+from kernodeck._commands.attach import render
 from kernodeck._formats.text import Style
+from kernodeck._jobs.attaching import roles
+from kernodeck._jobs.attaching.report import report_on
 from kernodeck._model.live_job import HeldGpu, LiveJob, LiveProcess, Thread
-from kernodeck._model.plan import UsageError
 from kernodeck._model.run import Frame
+from kernodeck._support.errors import UsageError
 
 TORCH = "/env/lib/python3.11/site-packages/torch"
 AT_ITEM = (Frame("/job/train.py", 40, "<module>"),)

@@ -4,16 +4,17 @@ import json
 
 import pytest
 
-from kernodeck._commands.burn import across_nodes, render
-from kernodeck._commands.burn.changes import burn_changes
+from kernodeck._check.build_report import diagnose
 from kernodeck._commands.fleet import render as fleet_render
-from kernodeck._commands.fleet.summary import Fleet, groups_of
-from kernodeck._diagnose.build_report import diagnose
-from kernodeck._diagnose.first_failure import EXPECTED
+from kernodeck._fleet import burns
+from kernodeck._fleet.summary import Fleet, groups_of
+from kernodeck._formats import burn_text
 from kernodeck._formats.text import Style
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.loading import load
 from kernodeck._model.plan import STAGES
+from kernodeck._reports.burn_changes import burn_changes
+from kernodeck._rules.first_failure import EXPECTED
 from tests.diagnose.recorded import CU130
 from tests.support import codes, run, valid
 
@@ -162,13 +163,13 @@ def test_sensors_counters_and_values(one, code, findings):
 def test_nodes_are_compared_with_each_other():
     nodes = {"a": report(gpu(), gpu()), "b": report(gpu(tflops=580), gpu(tflops=590))}
     nodes["c"] = report(gpu("NVIDIA L4", 60, memory_gb_s=250.0))
-    after = across_nodes.compared(nodes)
+    after = burns.compared(nodes)
     assert [valid(one.to_dict())["code"] for one in after.values()] == ["ok", "gpu_slow", "ok"]
     assert [device.code for device in after["b"].devices] == ["gpu_slow"] * 2
 
 
 def test_nodes_are_compared_by_their_memory_too():
-    after = across_nodes.compared({"a": report(gpu()), "b": report(gpu(memory_gb_s=2000.0))})
+    after = burns.compared({"a": report(gpu()), "b": report(gpu(memory_gb_s=2000.0))})
     assert after["b"].findings[0].summary.startswith("GPU 0: It copies memory at 2 TB/s.")
 
 
@@ -224,14 +225,14 @@ def test_a_damaged_burn_changes_nothing(stages):
 
 
 def test_the_text_of_a_healthy_machine(snapshot):
-    assert render.render(report(gpu(), gpu(tflops=690)), Style(100)) == snapshot
+    assert burn_text.render(report(gpu(), gpu(tflops=690)), Style(100)) == snapshot
 
 
 def test_the_text_of_a_broken_machine(snapshot):
     hot = gpu(tflops=450, celsius=92, limits=[["hardware_thermal"]] * 8)
-    assert render.render(report(gpu(), hot, gpu(wrong_products=2)), Style(100)) == snapshot
+    assert burn_text.render(report(gpu(), hot, gpu(wrong_products=2)), Style(100)) == snapshot
 
 
 def test_the_text_says_what_was_not_judged(snapshot):
     unknown = gpu("NVIDIA Z9", celsius=None, before=None, under_load=None, after=None)
-    assert render.render(report(unknown), Style(100)) == snapshot
+    assert burn_text.render(report(unknown), Style(100)) == snapshot

@@ -9,10 +9,7 @@ import sys
 
 import pytest
 
-from kernodeck._commands.check import plain
-from kernodeck._commands.check.cli import command as check_command
 from kernodeck._support import files
-from kernodeck._terminal import options
 from tests.support import KERNODECK, fake, linux, report_of, run, valid
 from tests.terminal import on_a_terminal
 
@@ -51,31 +48,6 @@ def test_bad_usage_is_exit_2_with_no_report(arguments):
     assert (result.returncode, result.stdout) == (2, "")
     assert "Error: " in result.stderr
     assert "Traceback" not in result.stderr
-
-
-@pytest.mark.parametrize(
-    "line", ["", "--python a", "--json --python --quick", "--quick --device cuda --json"]
-)
-def test_the_plain_check_reads_its_options_as_click_does(line):
-    given = check_command.make_context("check", line.split()).params
-    by_click = (*options.targets_of(given, False), options.plan_of(given), options.output_of(given))
-    assert plain.parse(line.split(), False) == by_click
-
-
-@pytest.mark.parametrize("line", ["--python", "--python a --python b", "--device tpu", "--json x"])
-def test_anything_else_is_left_to_click(line):
-    assert plain.parse(line.split(), False) is None
-
-
-def test_the_first_worker_starts_before_click_and_the_rules_load():
-    spy = (
-        "import os, sys; sys.addaudithook(lambda event, _: event == 'subprocess.Popen' and "
-        "(print(*sys.modules, flush=True), os._exit(0))); from kernodeck._cli import main; main()"
-    )
-    command = [sys.executable, "-c", spy, "--json", *CPU]
-    loaded = subprocess.check_output(command, text=True, timeout=60).split()
-    assert "kernodeck._supervise" in loaded
-    assert not {"click", "rich", "kernodeck._diagnose", "kernodeck._model.facts"} & set(loaded)
 
 
 def test_help_and_version():

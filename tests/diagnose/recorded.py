@@ -1,11 +1,11 @@
 """Evidence of a failed check, put together from a host tree and a few stated facts."""
 
-from kernodeck._diagnose.build_report import diagnose
-from kernodeck._diagnose.first_failure import EXPECTED
+from kernodeck._check.build_report import diagnose
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.loading import load
 from kernodeck._model.plan import STAGES
 from kernodeck._model.report import to_data
+from kernodeck._rules.first_failure import EXPECTED
 from probe_worker.machine import host as host_probe
 from probe_worker.machine import linux_kernel as kernel_probe
 from tests.support import valid

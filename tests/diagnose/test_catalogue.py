@@ -5,10 +5,10 @@ from graphlib import TopologicalSorter
 
 import pytest
 
-from kernodeck._commands.explain.render import catalogue
-from kernodeck._diagnose.catalogue import RULES
-from kernodeck._diagnose.cause import CAUSES
-from kernodeck._diagnose.signs import all_signs, signs_in
+from kernodeck._engine.catalogue import RULES
+from kernodeck._formats.explanation_text import catalogue
+from kernodeck._rules.cause import CAUSES
+from kernodeck._rules.signs import all_signs, signs_in
 from kernodeck._text.phrases import DECLARED
 from tests.diagnose.recorded import NO_DRIVER, NO_GPUS, cuda_error, driver, findings
 from tests.explain.logs import KINDS
@@ -61,6 +61,6 @@ def test_the_order_of_declaration_means_nothing(seed, monkeypatch):
         return checks + [explain(log).findings for log in logs]
 
     before = verdicts()
-    monkeypatch.setattr("kernodeck._diagnose.engine.signs_in", lambda text: signs_in(text)[::-1])
-    monkeypatch.setattr("kernodeck._diagnose.engine.RULES", chance.sample(RULES, len(RULES)))
+    monkeypatch.setattr("kernodeck._engine.engine.signs_in", lambda text: signs_in(text)[::-1])
+    monkeypatch.setattr("kernodeck._engine.engine.RULES", chance.sample(RULES, len(RULES)))
     assert verdicts() == before

@@ -7,15 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kernodeck._diagnose import tables
-from kernodeck._diagnose.build_report import diagnose
-from kernodeck._diagnose.first_failure import architectures
-from kernodeck._diagnose.fixes.managers import Manager
-from kernodeck._diagnose.fixes.shell import quote
-from kernodeck._diagnose.fixes.wheels import Wheel
+from kernodeck._check.build_report import diagnose
+from kernodeck._gpu import tables
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.loading import load
 from kernodeck._model.text import local, shareable
+from kernodeck._packages.managers import Manager
+from kernodeck._packages.shell import quote
+from kernodeck._packages.wheels import Wheel
+from kernodeck._rules.first_failure import architectures
 from tests.diagnose.recorded import CPU, cause, driver, evidence, findings
 
 INDEX = "https://download.pytorch.org/whl/cu126"

@@ -3,7 +3,7 @@
 import pytest
 
 from fixtures.hosts import AMD, ASPEED, INTEL, Host
-from kernodeck._diagnose.causes.devices.visibility import why_hidden
+from kernodeck._rules.devices.visibility import why_hidden
 from tests.diagnose.recorded import (
     CPU,
     NO_DRIVER,

@@ -2,11 +2,11 @@
 
 import pytest
 
-from kernodeck._diagnose.rank_stacks import describe, fold, locate, ranks_named, standoff
 from kernodeck._formats.rank_table import rank_table
 from kernodeck._formats.text import Style
 from kernodeck._model.run import Frame
 from kernodeck._model.text import local, shareable
+from kernodeck._ranks.rank_stacks import describe, fold, locate, ranks_named, standoff
 
 SITE = "/env/lib/python3.11/site-packages"
 

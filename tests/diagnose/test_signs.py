@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernodeck._diagnose.signs import all_signs
+from kernodeck._rules.signs import all_signs
 from tests.explain.support import explain
 
 every_sign = pytest.mark.parametrize("sign", all_signs(), ids=lambda sign: sign.rule.name)

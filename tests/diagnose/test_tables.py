@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from kernodeck._diagnose import tables
+from kernodeck._gpu import tables
 
 
 def test_each_row_says_where_it_was_read():

@@ -1,7 +1,7 @@
 import pytest
 
-from kernodeck._diagnose import xids
-from kernodeck._diagnose.xids import Remedy
+from kernodeck._gpu import xids
+from kernodeck._gpu.xids import Remedy
 
 XID = "NVRM: Xid (PCI:0000:3b:00): "
 SXID = "nvidia-nvswitch0: SXid (PCI:0000:c5:00.0): "

@@ -1,6 +1,6 @@
 """Every example of a failure that the project holds: of each sign, and of each kind of fault."""
 
-from kernodeck._diagnose.signs import all_signs
+from kernodeck._rules.signs import all_signs
 from tests.explain.logs import KINDS
 from tests.explain.support import SITE, traceback, uncaught
 

@@ -3,8 +3,8 @@
 import io
 import textwrap
 
-from kernodeck._commands.explain.explanation import explain_stream
-from kernodeck._commands.explain.render import as_data
+from kernodeck._formats.explanation_text import as_data
+from kernodeck._reports.explanation import explain_stream
 from tests.support import valid
 
 SITE = "/srv/env/lib/python3.12/site-packages"

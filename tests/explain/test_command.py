@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernodeck._commands.explain.saved import findings_in
-from kernodeck._diagnose.build_report import diagnose
-from kernodeck._model.plan import UsageError
+from kernodeck._check.build_report import diagnose
+from kernodeck._reports.saved import findings_in
+from kernodeck._support.errors import UsageError
 from tests.diagnose.recorded import cuda_error, driver, evidence
 from tests.support import ROOT, run, valid
 

@@ -6,11 +6,11 @@ import re
 
 import pytest
 
-from kernodeck._commands.explain.explanation import explain_stream
-from kernodeck._commands.explain.render import as_data
-from kernodeck._diagnose import engine
-from kernodeck._diagnose.cause import CAUSES, Rule
+from kernodeck._engine import engine
 from kernodeck._formats import junit, markdown
+from kernodeck._formats.explanation_text import as_data
+from kernodeck._reports.explanation import explain_stream
+from kernodeck._rules.cause import CAUSES, Rule
 from tests.explain.examples import EXAMPLES
 from tests.explain.support import first, uncaught
 

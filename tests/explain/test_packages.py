@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from fixtures.environments import python_of
-from kernodeck._diagnose.moves import all_moves
-from kernodeck._diagnose.tables import numbers
+from kernodeck._gpu.tables import numbers
+from kernodeck._rules.packages.moves import all_moves
 from tests.explain.support import SITE, first, traceback
 from tests.support import TORCH_PYTHON
 

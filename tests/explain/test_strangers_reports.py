@@ -7,9 +7,9 @@ import sys
 import pytest
 
 import kernodeck
-from kernodeck._commands.explain.saved import findings_in
-from kernodeck._model.plan import UsageError
 from kernodeck._model.report import to_data
+from kernodeck._reports.saved import findings_in
+from kernodeck._support.errors import UsageError
 from tests.explain.test_command import REPORT, SHAREABLE, paths
 from tests.support import check_fake, fake, run, valid, watch
 

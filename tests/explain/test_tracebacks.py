@@ -5,8 +5,8 @@ import textwrap
 
 import pytest
 
+from kernodeck._logs.tracebacks import tracebacks_in
 from kernodeck._text.lines import lines_of
-from kernodeck._text.tracebacks import tracebacks_in
 from tests.explain.logs import KINDS, NO_DRIVER
 from tests.explain.support import (
     OOM,

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from kernodeck._diagnose.fixes.applicable import why_not
+from kernodeck._packages.applicable import why_not
 from tests.fix.support import INSTALL_SYMPY, files_of, unpack
 from tests.support import alive, check, eventually, run
 

@@ -3,16 +3,16 @@ from dataclasses import replace
 import pytest
 import tomlkit
 
-from kernodeck._commands.fix.manifests import rewritten
-from kernodeck._commands.fix.packages import Package
 from kernodeck._commands.fix.render import proposal
-from kernodeck._commands.fix.snapshot import Unusable
-from kernodeck._diagnose import tables
-from kernodeck._diagnose.fixes.managers import Manager
-from kernodeck._diagnose.fixes.wheels import Wheel
+from kernodeck._fix.manifests import rewritten
+from kernodeck._fix.packages import Package
+from kernodeck._fix.snapshot import Unusable
 from kernodeck._formats.text import Style
+from kernodeck._gpu import tables
 from kernodeck._model.change import ManifestEdit
 from kernodeck._model.facts import Environment
+from kernodeck._packages.managers import Manager
+from kernodeck._packages.wheels import Wheel
 from tests.diagnose.recorded import evidence
 from tests.snapshots import steady
 

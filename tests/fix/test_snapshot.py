@@ -12,10 +12,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kernodeck._commands.fix.history import History
-from kernodeck._commands.fix.packages import Package
-from kernodeck._commands.fix.restore import Restorer
-from kernodeck._commands.fix.snapshot import Record, Unusable
+from kernodeck._fix.history import History
+from kernodeck._fix.packages import Package
+from kernodeck._fix.restore import Restorer
+from kernodeck._fix.snapshot import Record, Unusable
 from tests.fix.support import files_of
 
 SITE = os.path.join("lib", "site-packages")

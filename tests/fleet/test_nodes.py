@@ -1,6 +1,6 @@
 import pytest
 
-from kernodeck._commands.fleet import node_names
+from kernodeck._fleet import node_names
 from tests.support import run
 
 

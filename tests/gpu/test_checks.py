@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kernodeck import _checks
+from kernodeck._check import optional
 from tests.gpu.machine import FILL, PYTHON, WORK, on_the_gpu
 from tests.support import check, run
 
@@ -75,7 +75,7 @@ def outcome(healthy, in_parallel):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in _checks.names() if name not in NEED_THE_WHOLE_GPU]
+    "name", [name for name in optional.names() if name not in NEED_THE_WHOLE_GPU]
 )
 def test_an_optional_check(outcome, keep, name):
     assert_passed(name, outcome(name), keep)

@@ -1,9 +1,9 @@
 """Machines for these tests: simulated ones, checked without torch, and recorded ones."""
 
 from fixtures import simgpu
-from kernodeck._diagnose.build_report import diagnose
-from kernodeck._diagnose.first_failure import EXPECTED
+from kernodeck._check.build_report import diagnose
 from kernodeck._model.plan import STAGES
+from kernodeck._rules.first_failure import EXPECTED
 from tests.diagnose.recorded import card, driver, evidence
 from tests.support import TORCH_PYTHON, check, valid
 

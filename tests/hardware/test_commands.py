@@ -7,13 +7,13 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from fixtures import simgpu
+from kernodeck._check.health import health_of
 from kernodeck._commands.fleet import render
-from kernodeck._commands.fleet.summary import Fleet, groups_of
-from kernodeck._commands.serve.trends import Trends
-from kernodeck._diagnose.health import health_of
-from kernodeck._diagnose.usable_gpus import UsableGpu
+from kernodeck._fleet.summary import Fleet, groups_of
 from kernodeck._formats import prometheus
 from kernodeck._formats.text import Style
+from kernodeck._gpu.usable_gpus import UsableGpu
+from kernodeck._health.trends import Trends
 from kernodeck._model.hardware import GpuHealth
 from tests.fleet.test_stand_ins import over_ssh
 from tests.hardware.machines import recorded

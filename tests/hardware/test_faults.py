@@ -5,7 +5,7 @@ import re
 import pytest
 
 from fixtures import simgpu
-from kernodeck._diagnose.health import health_of
+from kernodeck._check.health import health_of
 from kernodeck._formats.health_line import line
 from kernodeck._model import limits
 from tests.diagnose.recorded import ROCM

@@ -3,8 +3,8 @@
 import pytest
 
 from fixtures.hosts import Host
-from kernodeck._diagnose import xids
-from kernodeck._diagnose.causes.hardware.logged import finding_for
+from kernodeck._gpu import xids
+from kernodeck._rules.hardware.logged import finding_for
 from tests.diagnose.recorded import card, cause, cuda_error, driver
 from tests.explain.support import explain
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from fixtures import simgpu
-from kernodeck._diagnose import xids
+from kernodeck._gpu import xids
 from tests.support import ROOT, TORCH_PYTHON, run, simulator
 
 PAGE = (ROOT / "docs/hardware.md").read_text(encoding="utf-8")

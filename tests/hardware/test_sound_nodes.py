@@ -2,8 +2,8 @@
 
 import pytest
 
-from kernodeck._diagnose.build_report import diagnose
-from kernodeck._diagnose.health import health_of
+from kernodeck._check.build_report import diagnose
+from kernodeck._check.health import health_of
 from kernodeck._model.plan import STAGES
 from tests.diagnose.recorded import NO_GPUS, cause, cuda_error, driver, evidence
 from tests.support import check, fake, linux

@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from fixtures.clusters import daemon, free_port, lacking
-from kernodeck._commands.health.shared_check import Result
-from kernodeck._commands.serve.monitor import Monitor
+from kernodeck._health.monitor import Monitor
+from kernodeck._health.shared_check import Result
 from tests.health.serving import serving
 from tests.support import alive, check_fake, eventually, run, simulator, valid
 

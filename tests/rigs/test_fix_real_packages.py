@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from fixtures.environments import HOME
-from kernodeck._commands.fix.packages import differences, installed
+from kernodeck._fix.packages import differences, installed
 from tests.support import linux, run, valid
 
 pytestmark = [pytest.mark.rig, linux]

@@ -23,13 +23,13 @@ import pytest
 import tomlkit
 
 from fixtures import managers, package_index, simgpu
+from kernodeck._check.build_report import diagnose
 from kernodeck._commands.fix.apply import Fixer
 from kernodeck._commands.fix.dialogue import Dialogue
-from kernodeck._commands.fix.packages import Difference, differences, installed
-from kernodeck._diagnose.build_report import diagnose
-from kernodeck._diagnose.fixes.managers import Manager
+from kernodeck._fix.packages import Difference, differences, installed
 from kernodeck._model.facts import Gpu, PciGpu
 from kernodeck._model.text import local
+from kernodeck._packages.managers import Manager
 from kernodeck._terminal.output import Terminal
 from tests.fix.support import files_of
 from tests.support import KERNODECK, check, eventually, simulator, valid

@@ -126,7 +126,7 @@ def test_a_crash_of_kernodeck_does_not_cost_the_job(tmp_path):
 
 def test_an_exception_in_kernodeck_does_not_cost_the_job(tmp_path):
     faulty = (
-        "import sys, kernodeck._cli as cli, kernodeck._commands.run.watchdog as module\n"
+        "import sys, kernodeck._cli as cli, kernodeck._jobs.watching.watchdog as module\n"
         "module.Watchdog.tick = lambda _: 1 / 0; del sys.argv[1]; cli.main()"
     )
     parent = started(GOES_ON, tmp_path, prefix=[sys.executable, "-c", faulty])

@@ -5,10 +5,10 @@ import pickle
 
 import pytest
 
-from kernodeck._commands.run.outputs import Ledger
-from kernodeck._commands.run.secrets import masked_command
-from kernodeck._model.plan import UsageError
+from kernodeck._jobs.watching.outputs import Ledger
 from kernodeck._model.text import local, shareable
+from kernodeck._reports.secrets import masked_command
+from kernodeck._support.errors import UsageError
 
 
 def audit(tmp_path, outputs, inputs=None, dimension=2, encoding="utf-8"):

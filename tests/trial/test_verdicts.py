@@ -6,12 +6,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from kernodeck._commands.run import formats, render
-from kernodeck._commands.run.nodes import report_on_trials
-from kernodeck._commands.run.roles import with_roles
-from kernodeck._commands.run.trial_folder import Folder
-from kernodeck._diagnose.job_verdict import judge_job, report_on
+from kernodeck._formats import job_documents, job_text
 from kernodeck._formats.text import Style
+from kernodeck._jobs.verdict import judge_job, report_on
+from kernodeck._jobs.watching.roles import with_roles
 from kernodeck._model.facts import Torch
 from kernodeck._model.job import (
     Collective,
@@ -26,8 +24,10 @@ from kernodeck._model.job import (
     Raised,
     Shape,
 )
-from kernodeck._model.plan import UsageError
 from kernodeck._model.run import Error, Frame
+from kernodeck._reports.nodes import report_on_trials
+from kernodeck._reports.trial_folder import Folder
+from kernodeck._support.errors import UsageError
 from tests.support import valid
 
 PEER_LOST = "Connection closed by peer [127.0.0.1]:4"
@@ -98,12 +98,12 @@ BROKEN = (
 
 
 def test_the_text_of_a_broken_job(snapshot):
-    assert render.render(report_of(*BROKEN), Style(width=100)) == snapshot
+    assert job_text.render(report_of(*BROKEN), Style(width=100)) == snapshot
 
 
 def test_the_text_of_a_healthy_job(snapshot):
     report = report_of(*map(finished, range(4)), exit_status=0)
-    assert render.render(report, Style(width=100)) == snapshot
+    assert job_text.render(report, Style(width=100)) == snapshot
 
 
 def test_the_text_of_a_stalled_job(snapshot):
@@ -112,7 +112,7 @@ def test_the_text_of_a_stalled_job(snapshot):
     waiting = (rank(n, frames=(inside, line), **calls("all_reduce", "barrier")) for n in (0, 1, 3))
     absent = rank(2, frames=(replace(line, line=12, function="save"),), **calls("all_reduce"))
     report = report_of(*waiting, absent, stalled_after_s=60)
-    assert render.render(report, Style(width=100)) == snapshot
+    assert job_text.render(report, Style(width=100)) == snapshot
 
 
 def test_an_error_that_every_rank_raises_is_no_one_ranks():
@@ -132,7 +132,7 @@ def test_the_ranks_that_lose_a_finished_rank_are_victims():
 
 def test_markdown_and_junit_name_the_rank_and_nothing_private():
     report = report_of(*BROKEN)
-    markdown, junit = formats.as_markdown(report), formats.as_junit(report)
+    markdown, junit = job_documents.as_markdown(report), job_documents.as_junit(report)
     assert "| 2 | at fault | 3 | forward | ValueError |" in markdown
     cases = {
         case.get("name"): [c.tag for c in case] for case in ElementTree.XML(junit).iter("testcase")

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from kernodeck._commands.run.watch_folder import WatchFolder
+from kernodeck._jobs.watching.watch_folder import WatchFolder
 
 SETTINGS = {"sync": False, "locate": False, "stall": False, "stoppable": False, "stdout_pipe": None}
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
+from kernodeck._check.build_report import overruled
 from kernodeck._commands.attach import render
-from kernodeck._commands.attach.report import report_on
-from kernodeck._commands.attach.watch import watch
-from kernodeck._diagnose.build_report import overruled
-from kernodeck._diagnose.causes.own import INTERRUPTED
 from kernodeck._formats import json
+from kernodeck._jobs.attaching.report import report_on
+from kernodeck._jobs.attaching.watch import watch
+from kernodeck._rules.own import INTERRUPTED
 from kernodeck._terminal import checking, options
 from kernodeck._terminal.output import Terminal, interruptible
 

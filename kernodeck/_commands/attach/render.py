@@ -3,17 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from kernodeck._commands.attach.report import AttachReport
-from kernodeck._diagnose import process_states
-from kernodeck._diagnose.process_states import state_of
-from kernodeck._diagnose.rank_stacks import fold, locate, own_frames, ranks_named
 from kernodeck._formats import text
 from kernodeck._formats.rank_table import rank_table
 from kernodeck._formats.table import table
 from kernodeck._formats.text import Style
+from kernodeck._jobs.attaching.report import AttachReport
 from kernodeck._model.live_job import LiveJob, LiveProcess
 from kernodeck._model.run import Frame
 from kernodeck._model.text import listed, printable
+from kernodeck._ranks import process_states
+from kernodeck._ranks.process_states import state_of
+from kernodeck._ranks.rank_stacks import fold, locate, own_frames, ranks_named
 
 MAX_STACKS, MAX_ROWS, MAX_PIDS = 6, 12, 4
 INNERMOST_FRAMES, MAX_OWN_FRAMES = 3, 10

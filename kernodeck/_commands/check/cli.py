@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-from kernodeck._commands.check import plain
 from kernodeck._terminal import checking, options
 from kernodeck._terminal.output import Terminal, interruptible
 
@@ -25,13 +24,15 @@ def command(as_module: bool, /, **given: Any) -> None:
     with options.usage_errors():
         targets, plan = options.targets_of(given, as_module), options.plan_of(given)
         wanted = options.output_of(given)
+    terminal = Terminal(wanted.form)
     if len(targets) == 1:
-        plain.run(targets[0], plan, wanted)
+        with interruptible() as cancel:
+            report = checking.check_one(targets[0], plan, terminal, cancel)
+            checking.deliver_one(report, wanted, terminal)
         return
     from kernodeck._discovery.environments import Found, distinct, short_name
     from kernodeck._model.batch import Batch, Entry
 
-    terminal = Terminal(wanted.form)
     names = distinct([short_name(target.python) for target in targets])
     with interruptible() as cancel:
         found = list(map(Found, targets, names))

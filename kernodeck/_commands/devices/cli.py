@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from kernodeck._check.build_report import overruled
+from kernodeck._check.inventory import inventory
 from kernodeck._commands.devices import render
-from kernodeck._commands.devices.inventory import inventory
-from kernodeck._diagnose.build_report import overruled
 from kernodeck._formats import json
 from kernodeck._terminal import checking, options
 from kernodeck._terminal.output import Terminal, interruptible

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from kernodeck._commands.devices.inventory import Inventory, Listed
+from kernodeck._check.inventory import Inventory, Listed
 from kernodeck._formats import text
 from kernodeck._formats.table import table
 from kernodeck._model import sensor_text

@@ -2,8 +2,9 @@
 
 import click
 
-from kernodeck._commands.diff import compare, render
+from kernodeck._commands.diff import render
 from kernodeck._formats import json
+from kernodeck._reports import compare
 from kernodeck._support import files
 from kernodeck._terminal import options
 from kernodeck._terminal.output import Terminal

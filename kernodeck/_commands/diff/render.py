@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from kernodeck._commands.diff.compare import Change
 from kernodeck._formats.table import table
 from kernodeck._formats.text import Style
 from kernodeck._model.report import SCHEMA_VERSION, to_data
 from kernodeck._model.text import printable
+from kernodeck._reports.compare import Change
 
 MAX_CELL = 70
 SHOWN_HASH = 12

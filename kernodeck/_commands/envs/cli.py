@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
-from kernodeck._commands.envs.batch import batch_of, listing_of
+from kernodeck._check.environments import batch_of, listing_of
 from kernodeck._discovery.environments import Discovery, Found, distinct
 from kernodeck._formats import batch, json
-from kernodeck._model.plan import Target, UsageError
+from kernodeck._model.plan import Target
+from kernodeck._support.errors import UsageError
 from kernodeck._terminal import checking, options
 from kernodeck._terminal.output import Terminal, interruptible, warn
 

@@ -9,19 +9,15 @@ from contextlib import suppress
 import click
 from click.shell_completion import CompletionItem
 
-from kernodeck._collect.shell import current_shell
-from kernodeck._commands.explain import render as rendering
-from kernodeck._commands.explain import saved
-from kernodeck._commands.explain.explanation import (
-    Explanation,
-    explain_code,
-    explain_files,
-    explain_stream,
-)
-from kernodeck._diagnose.cause import CAUSES
+from kernodeck._check.collect.shell import current_shell
+from kernodeck._formats import explanation_text as rendering
 from kernodeck._formats import json
 from kernodeck._logs.files import logs_in, text_of
-from kernodeck._model.plan import UsageError
+from kernodeck._model.explanation import Explanation
+from kernodeck._reports import saved
+from kernodeck._reports.explanation import explain_code, explain_files, explain_stream
+from kernodeck._rules.cause import CAUSES
+from kernodeck._support.errors import UsageError
 from kernodeck._terminal.output import Terminal
 
 
@@ -48,7 +44,7 @@ def command(subject: str, more: tuple[str, ...], as_json: bool) -> None:
     terminal = Terminal()
     try:
         if more and any(map(_is_saved_by_us, (subject, *more))):  # Those of one job's nodes.
-            from kernodeck._commands.run.nodes import explain_trials
+            from kernodeck._reports.nodes import explain_trials
 
             terminal.write(explain_trials((subject, *more), as_json, terminal.style))
             terminal.exit(0)

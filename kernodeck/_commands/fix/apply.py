@@ -5,27 +5,20 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
-from kernodeck._commands.fix import (
-    conflicts,
-    destination,
-    installer,
-    manifests,
-    packages,
-    processes,
-    render,
-)
+from kernodeck._commands.fix import render
 from kernodeck._commands.fix.dialogue import Dialogue
-from kernodeck._commands.fix.history import History
-from kernodeck._commands.fix.outcome import Attempt, Outcome, Result, Undone, judge
-from kernodeck._commands.fix.snapshot import Record, Snapshot, Unusable, content, write_manifest
 from kernodeck._commands.fix.undo import put_back
-from kernodeck._diagnose.fixes.applicable import fix_command, fixable, why_not
-from kernodeck._diagnose.fixes.pins import name_of
-from kernodeck._diagnose.fixes.shell import real_path
+from kernodeck._fix import conflicts, destination, installer, manifests, packages, processes
+from kernodeck._fix.history import History
+from kernodeck._fix.outcome import Attempt, Outcome, Result, Undone, judge
+from kernodeck._fix.snapshot import Record, Snapshot, Unusable, content, write_manifest
 from kernodeck._formats import text
 from kernodeck._model.change import Arguments, Change
 from kernodeck._model.report import Finding, Report
 from kernodeck._model.text import listed, shareable
+from kernodeck._packages.applicable import fix_command, fixable, why_not
+from kernodeck._packages.pins import name_of
+from kernodeck._packages.shell import real_path
 
 
 class Fixer:

@@ -3,17 +3,17 @@
 import difflib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from kernodeck._commands.fix.conflicts import Conflict
-from kernodeck._commands.fix.history import History
-from kernodeck._commands.fix.manifests import Rewrite
-from kernodeck._commands.fix.outcome import Outcome
-from kernodeck._commands.fix.packages import Difference, Package
-from kernodeck._commands.fix.processes import Users
-from kernodeck._diagnose.fixes.pins import name_of
+from kernodeck._fix.conflicts import Conflict
+from kernodeck._fix.history import History
+from kernodeck._fix.manifests import Rewrite
+from kernodeck._fix.outcome import Outcome
+from kernodeck._fix.packages import Difference, Package
+from kernodeck._fix.processes import Users
 from kernodeck._formats.text import Style
 from kernodeck._model.change import Change
 from kernodeck._model.report import Report
 from kernodeck._model.text import listed, local, printable
+from kernodeck._packages.pins import name_of
 
 VERDICTS: dict[Outcome, tuple[str, str]] = {
     "fixed": ("Fixed: the finding is gone, and nothing new failed.", "green"),

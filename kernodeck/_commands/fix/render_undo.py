@@ -4,10 +4,10 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from kernodeck._commands.fix import tree
-from kernodeck._commands.fix.packages import Difference
 from kernodeck._commands.fix.render import rows
-from kernodeck._commands.fix.restore import Restoration
+from kernodeck._fix import tree
+from kernodeck._fix.packages import Difference
+from kernodeck._fix.restore import Restoration
 from kernodeck._formats.text import Style
 from kernodeck._model.text import printable
 

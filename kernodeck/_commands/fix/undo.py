@@ -3,18 +3,19 @@
 import os
 from collections.abc import Callable, Mapping
 
-from kernodeck._commands.fix import later, packages, processes, render, render_undo
+from kernodeck._commands.fix import render, render_undo
 from kernodeck._commands.fix.dialogue import Dialogue
-from kernodeck._commands.fix.history import History
-from kernodeck._commands.fix.outcome import Attempt, Outcome, Result, Undone
-from kernodeck._commands.fix.packages import Package
-from kernodeck._commands.fix.restore import Restorer
-from kernodeck._commands.fix.snapshot import Record, Snapshot, Unusable
-from kernodeck._diagnose.fixes.shell import real_path
+from kernodeck._fix import later, packages, processes
+from kernodeck._fix.history import History
+from kernodeck._fix.outcome import Attempt, Outcome, Result, Undone
+from kernodeck._fix.packages import Package
+from kernodeck._fix.restore import Restorer
+from kernodeck._fix.snapshot import Record, Snapshot, Unusable
 from kernodeck._formats import text
 from kernodeck._model.facts import Python
 from kernodeck._model.report import Report
 from kernodeck._model.text import listed
+from kernodeck._packages.shell import real_path
 
 
 def undo(first: Report, check: Callable[[], Report], dialogue: Dialogue) -> Result:

@@ -6,10 +6,11 @@ from typing import Any
 
 import click
 
-from kernodeck._commands.burn.cli import burn_options, with_burn
 from kernodeck._formats.text import Style
-from kernodeck._model.plan import Plan, Target, UsageError
+from kernodeck._model.plan import Plan, Target
+from kernodeck._support.errors import UsageError
 from kernodeck._terminal import checking, live, options
+from kernodeck._terminal.burn_options import burn_options, with_burn
 from kernodeck._terminal.output import Terminal, interruptible
 
 TYPE_CHECKING = False
@@ -55,8 +56,8 @@ def command(**given: Any) -> None:
       kernodeck fleet --nodes 'gpu[01-16]' --python /opt/env --burn
     """
     from kernodeck._commands.fleet import render as rendering
-    from kernodeck._commands.fleet.node_check import NodeRequest
-    from kernodeck._commands.fleet.summary import Fleet, groups_of
+    from kernodeck._fleet.node_check import NodeRequest
+    from kernodeck._fleet.summary import Fleet, groups_of
     from kernodeck._model.report import Report
 
     with options.usage_errors():
@@ -81,23 +82,23 @@ def command(**given: Any) -> None:
         with live.display(terminal) as show:
             show(lambda: rendering.progress(0, len(nodes), 0, terminal.style))
             if given["slurm"]:
-                from kernodeck._commands.fleet import slurm
+                from kernodeck._fleet import slurm
 
                 partition = [f"--partition={given['partition']}"] if given["partition"] else []
                 slurm.check_nodes(
                     order, nodes, [*partition, *given["srun_options"]], cancel, deliver
                 )
             else:
-                from kernodeck._commands.fleet import ssh
+                from kernodeck._fleet import ssh
 
                 flags = [f"-o{option}" for option in given["ssh_options"]]
                 ssh.check_nodes(order, list(nodes), given["jobs"], flags, cancel, deliver)
         speeds = ""
         if given["burn"]:
-            from kernodeck._commands.burn import across_nodes
+            from kernodeck._fleet import burns
 
-            fleet.reports = across_nodes.compared(fleet.reports)
-            sentences = across_nodes.summary(fleet.reports)
+            fleet.reports = burns.compared(fleet.reports)
+            sentences = burns.summary(fleet.reports)
             speeds = "".join(f"  {terminal.style.wrap(one, 2)}\n" for one in sentences)
 
         def as_text(batch: "Batch", style: Style) -> str:
@@ -120,7 +121,7 @@ def _nodes(given: dict[str, Any]) -> dict[str, str]:
     """Each node, with its state in Slurm if that is the engine."""
     import shutil
 
-    from kernodeck._commands.fleet import node_names, slurm
+    from kernodeck._fleet import node_names, slurm
 
     texts = [
         *given["ranges"],

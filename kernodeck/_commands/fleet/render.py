@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from kernodeck._commands.fleet.node_names import fold
-from kernodeck._commands.fleet.summary import FACTS, Group, Oddity, failed_gpus, warnings_of
-from kernodeck._diagnose.health import missed_sensors, unchecked_gpus
+from kernodeck._check.health import missed_sensors, unchecked_gpus
+from kernodeck._fleet.node_names import fold
+from kernodeck._fleet.summary import FACTS, Group, Oddity, failed_gpus, warnings_of
 from kernodeck._formats import text
 from kernodeck._model.report import Finding
 from kernodeck._model.text import printable

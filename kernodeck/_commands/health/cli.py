@@ -8,7 +8,7 @@ import click
 
 from kernodeck._commands.health.conventions import CONVENTIONS, exit_code
 from kernodeck._formats.health_line import fitted, line
-from kernodeck._model.plan import UsageError
+from kernodeck._support.errors import UsageError
 from kernodeck._terminal import options
 from kernodeck._terminal.output import Terminal, interruptible, warn
 
@@ -84,7 +84,7 @@ def command(
       kernodeck health --quick --max-age 20
       kernodeck health --quick --all-devices --convention slurm
     """
-    from kernodeck._commands.health.shared_check import SharedCheck
+    from kernodeck._health.shared_check import SharedCheck
 
     target, plan = options.one_target_of(given, as_module), options.plan_of(given, hardware=True)
     if not 0 <= max_age <= DAY_S:
@@ -95,10 +95,10 @@ def command(
         warn("there is no private temporary folder, so results are not shared between probes")
     with interruptible() as cancel:
         result = probe.result(max_age, cancel)
-    from kernodeck._diagnose import build_report
-    from kernodeck._diagnose.causes.own import OUTPUT_FAILED
-    from kernodeck._diagnose.health import health_of
+    from kernodeck._check import build_report
+    from kernodeck._check.health import health_of
     from kernodeck._formats import json
+    from kernodeck._rules.own import OUTPUT_FAILED
     from kernodeck._support import files
     from kernodeck._terminal.checking import data_of, save
 

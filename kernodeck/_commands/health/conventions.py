@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from kernodeck._diagnose.health import Health
+    from kernodeck._check.health import Health
 
 
 class Convention(NamedTuple):

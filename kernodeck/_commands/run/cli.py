@@ -11,23 +11,25 @@ from typing import Any
 
 import click
 
-from kernodeck._collect.targets import outside_the_project
-from kernodeck._commands.run import modes, render, signals
-from kernodeck._commands.run.command_line import resolve
-from kernodeck._commands.run.outputs import Ledger
-from kernodeck._commands.run.runner import Runner
-from kernodeck._commands.run.secrets import masked_command
-from kernodeck._commands.run.trial_folder import Folder
-from kernodeck._diagnose.build_report import overruled
-from kernodeck._diagnose.causes.own import OUTPUT_FAILED
-from kernodeck._diagnose.causes.program.stalls import quiet_warning
-from kernodeck._diagnose.job_verdict import judge_job, report_on
-from kernodeck._formats import json
+from kernodeck._check.build_report import overruled
+from kernodeck._check.collect.targets import outside_the_project
+from kernodeck._formats import job_text, json
+from kernodeck._jobs.verdict import judge_job, report_on
+from kernodeck._jobs.watching import modes, signals
+from kernodeck._jobs.watching.command_line import resolve
+from kernodeck._jobs.watching.outputs import Ledger
+from kernodeck._jobs.watching.runner import Runner
 from kernodeck._model.job import Job, JobEvidence, Quiet
-from kernodeck._model.plan import Target, UsageError
+from kernodeck._model.plan import Target
 from kernodeck._model.program import ProgramReport
+from kernodeck._reports import secrets
+from kernodeck._reports.secrets import masked_command
+from kernodeck._reports.trial_folder import Folder
+from kernodeck._rules.jobs.stalls import quiet_warning
+from kernodeck._rules.own import OUTPUT_FAILED
 from kernodeck._supervise.launch import LaunchError, locate
-from kernodeck._terminal import checking, options, secrets
+from kernodeck._support.errors import UsageError
+from kernodeck._terminal import checking, options
 from kernodeck._terminal.output import Terminal, warn
 from probe_worker.files import read
 
@@ -104,6 +106,7 @@ def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
             requires_gpu=given["require_gpu"],
             stdout_to=1 if wanted.form == "text" else 2,
             signals=received,
+            warn=warn,
             on_quiet=_warn_of_quiet,
             on_snapshot=keep if folder else None,
         )
@@ -141,7 +144,7 @@ def _allowed(target: Target, argv: tuple[str, ...]) -> Target:
 def _warn_of_quiet(quiet: Quiet) -> None:
     wording = quiet_warning(quiet.seconds, quiet.step, quiet.stacks)._local
     assert wording
-    stack = render.stack(quiet.stacks[0].frames) if len(quiet.stacks) == 1 else []
+    stack = job_text.stack(quiet.stacks[0].frames) if len(quiet.stacks) == 1 else []
     warn("\n".join([wording.summary, *stack]))
 
 
@@ -162,12 +165,16 @@ def _rendered(
     report: ProgramReport, wanted: options.Output, terminal: Terminal, hidden: list[str]
 ) -> str:
     if wanted.form == "text":
-        return render.render(report, terminal.style)
+        return job_text.render(report, terminal.style)
     if wanted.form == "json":
         return json.render(checking.data_of(report, wanted, hidden))
-    from kernodeck._commands.run import formats
+    from kernodeck._formats import job_documents
 
-    return formats.as_junit(report) if wanted.form == "junit" else formats.as_markdown(report)
+    return (
+        job_documents.as_junit(report)
+        if wanted.form == "junit"
+        else job_documents.as_markdown(report)
+    )
 
 
 def _exit_status(report: ProgramReport) -> int:

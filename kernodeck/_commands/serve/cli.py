@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from kernodeck._model.plan import UsageError
+from kernodeck._support.errors import UsageError
 from kernodeck._terminal import options
 from kernodeck._terminal.output import interruptible, warn
 
@@ -49,9 +49,9 @@ def command(
     Example:
       kernodeck serve --quick --interval 15
     """
-    from kernodeck._commands.health.shared_check import SharedCheck
-    from kernodeck._commands.serve import service
-    from kernodeck._commands.serve.monitor import Monitor
+    from kernodeck._health import service
+    from kernodeck._health.monitor import Monitor
+    from kernodeck._health.shared_check import SharedCheck
 
     with options.usage_errors():
         target, plan = (

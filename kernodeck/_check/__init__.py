@@ -1,0 +1,1 @@
+"""A check of one interpreter: collects its evidence, and builds the report."""

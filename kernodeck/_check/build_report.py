@@ -1,0 +1,274 @@
+"""From Evidence to a Report. The allow-list: each shareable value is picked here by name."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+from kernodeck._check.parts import gpu_cases
+from kernodeck._engine.engine import SEVERITIES, judge
+from kernodeck._model import report
+from kernodeck._model.evidence import Evidence
+from kernodeck._model.plan import COMPUTE_STAGES, STAGES
+from kernodeck._model.report import Finding, Report
+from kernodeck._model.text import listed
+from kernodeck._rules.case import Case, paths_of
+from kernodeck._rules.cause import CAUSES, GPU_STAGES, Cause
+from kernodeck._rules.first_failure import asks_driver_itself, wrong_value
+from kernodeck._rules.hardware.readings import first_faults
+from kernodeck._rules.own import CPU_OK, OK, QUICK_OK
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+OWN_FAILURES = (1, 130)
+Answer = TypeVar("Answer", bound="DataclassInstance")
+Judged = tuple[Case, list[Finding]]
+
+
+def diagnose(evidence: Evidence) -> Report:
+    gpus = [(case, judge(case)) for case in gpu_cases(evidence)]
+    checks, stages = _optional(evidence, [case for case, _ in gpus])
+    gpus.sort(key=_mildness)
+    return _report(evidence, gpus, checks, stages)
+
+
+def _optional(
+    evidence: Evidence, gpus: list[Case]
+) -> tuple[list[Judged], tuple[report.Stage, ...]]:
+    plan = evidence.plan
+    if not (evidence.check_parts or plan.checks or plan.imports or plan.burn):
+        return [], ()
+    from kernodeck._check import check_results
+
+    results = check_results.results_of(evidence, gpus)
+    judged = [(result.case, list(result.outcome.findings)) for result in results]
+    return judged, check_results.stages(evidence, results)
+
+
+def _mildness(judged: Judged) -> tuple[bool, bool]:
+    """A GPU that is only in use, or only slow, must not hide one that is broken."""
+    case, findings = judged
+    in_use = any(finding.action == "free_gpu" for finding in findings)
+    return in_use, bool(case.stage) and findings[0].code == "gpu_slow"
+
+
+def with_failing_gpus(passed: Report, stage: str, findings: Mapping[int, Finding]) -> Report:
+    """A report that passed alone, after a comparison with others has failed some of its GPUs."""
+    pinned = tuple(_pinned(replace(f, _stage=stage), [index]) for index, f in findings.items())
+    return replace(
+        passed,
+        status="failed",
+        code=pinned[0].code,
+        exit_code=CAUSES[pinned[0].code].exit_code_of_failure,
+        stage=stage,
+        devices=tuple(
+            replace(d, status="failed", code=findings[d.index].code) if d.index in findings else d
+            for d in passed.devices
+        ),
+        stages=tuple(replace(s, status="failed") if s.name == stage else s for s in passed.stages),
+        failure=report.Failure(kind="error"),
+        findings=(*pinned, *passed.findings),
+    )
+
+
+def own_failure(evidence: Evidence, finding: Finding) -> Report:
+    """A report that needs no rule to work."""
+    return _report(evidence, [(Case(evidence), [finding])], [], ())
+
+
+def overruled(original: Answer, finding: Finding) -> Answer:
+    """The same answer, headed by a failure of kernodeck's own."""
+    return replace(
+        original,
+        status="error",
+        code=finding.code,
+        exit_code=CAUSES[finding.code].exit_code_of_failure,
+        findings=(finding, *vars(original)["findings"]),
+    )
+
+
+def runtime_of(evidence: Evidence) -> report.Runtime:
+    python = evidence.python
+    return report.Runtime(python=python.version, system=python.system, machine=python.machine)
+
+
+def pytorch_of(evidence: Evidence) -> report.PyTorch:
+    torch = evidence.torch
+    has_no_backend = torch.imported and torch.backend == "cpu" and evidence.plan.device != "cpu"
+    return report.PyTorch(
+        imported=torch.imported,
+        version=torch.version,
+        cuda=torch.cuda,
+        hip=torch.hip,
+        backend=torch.backend,
+        gpu_available=False if has_no_backend else torch.available,
+        visible_device_count=0 if has_no_backend else torch.count,
+    )
+
+
+def _report(
+    evidence: Evidence, gpus: list[Judged], checks: list[Judged], optional: tuple[report.Stage, ...]
+) -> Report:
+    """The first GPU that failed speaks for the core stages, and the first failure for the whole."""
+    case = next((case for case, _ in gpus if case.stage), gpus[0][0])
+    failing = sorted((judged for judged in gpus + checks if judged[0].stage), key=_mildness)
+    first, verdict = (failing[0][0], failing[0][1][0]) if failing else (None, None)
+    e, findings = case.evidence, _merged(gpus, checks, verdict)
+    code = CAUSES[findings[0].code] if first else _passing(e)
+    exit_code = code.exit_code_of_failure if first else 0
+    return Report(
+        status=status_of(exit_code),
+        code=code.name,
+        exit_code=exit_code,
+        stage=_stage_of(first) if first else "complete",
+        runtime=runtime_of(e),
+        pytorch=pytorch_of(e),
+        execution=report.Execution(
+            device=e.compute.device,
+            product_verified=_verified(case, "matmul"),
+            gradient_verified=_verified(case, "gradient"),
+            loss=e.compute.loss,
+        ),
+        host=e.smi,
+        devices=_devices(gpus, checks),
+        stages=_stages(case) + optional,
+        failure=_failure(first) if first else None,
+        findings=findings,
+        _evidence=evidence,
+        _driver_version=case.driver_version,
+        _driver_cuda=case.driver_cuda,
+        _failed_run=first.run if first else None,
+    )
+
+
+def status_of(exit_code: int) -> report.Status:
+    return "error" if exit_code in OWN_FAILURES else "failed" if exit_code else "ok"
+
+
+def _passing(evidence: Evidence) -> Cause:
+    plan = evidence.plan
+    return QUICK_OK if plan.quick else CPU_OK if plan.device == "cpu" else OK
+
+
+def _stage_of(case: Case) -> str:
+    return str(case.part.stage if case.part else case.stage)
+
+
+def _merged(
+    gpus: list[Judged], checks: list[Judged], verdict: Finding | None
+) -> tuple[Finding, ...]:
+    """The gravest first. What several GPUs share is said once, and says which they are."""
+    owners: dict[Finding, list[int]] = {}
+    for case, findings in gpus + checks:
+        for finding in findings:
+            indices = owners.setdefault(replace(finding, _stage=_stage_of(case)), [])
+            if case.part is None and finding.severity == "error":
+                indices.append(case.evidence.plan.device_index)
+            gpu = case.part.gpu if case.part and finding.code != "interrupted" else None
+            if gpu is not None and not finding.summary.startswith(f"GPU {gpu}"):
+                indices.append(gpu)
+    merged = [
+        _pinned(finding, list(dict.fromkeys(indices))) if len(gpus) > 1 and indices else finding
+        for finding, indices in owners.items()
+    ]
+    # The verdict's own finding comes first, also where a check that was not asked for has errors.
+    order = [(own != verdict, SEVERITIES.index(own.severity)) for own in owners]
+    return tuple(
+        finding for _, finding in sorted(zip(order, merged, strict=True), key=lambda pair: pair[0])
+    )
+
+
+def _pinned(finding: Finding, indices: list[int]) -> Finding:
+    label, local = f"GPU {listed(indices)}: ", finding._local
+    local = replace(local, summary=label + local.summary) if local else None
+    return replace(finding, summary=label + finding.summary, _local=local)
+
+
+def _verified(case: Case, stage: str) -> bool:
+    earlier = COMPUTE_STAGES[: COMPUTE_STAGES.index(stage) + 1]
+    return case.run.passed(stage) and not any(wrong_value(case.evidence, name) for name in earlier)
+
+
+def _stages(case: Case) -> tuple[report.Stage, ...]:
+    stages, reached = [], True
+    for name in STAGES:
+        unchecked = (
+            case.evidence.plan.quick
+            and name in GPU_STAGES
+            and not asks_driver_itself(case.evidence)
+        )
+        ran = case.run.stage(name) if reached and not unchecked else None
+        failed = name == case.stage
+        stages.append(
+            report.Stage(
+                name=name,
+                status="failed" if failed else "ok" if ran else "skipped",
+                duration_s=ran.duration_s if ran else None,
+            )
+        )
+        reached = reached and not failed
+    return tuple(stages)
+
+
+def _devices(gpus: list[Judged], checks: list[Judged]) -> tuple[report.Device, ...]:
+    checked = {
+        case.evidence.plan.device_index: (case, findings)
+        for case, findings in gpus
+        if case.run.ending != "interrupted" and not case.evidence.plan.inventory
+    }
+    # An optional check that ran on each GPU can fail one that passed the core stages.
+    for failing, causes in checks:
+        index = failing.part.gpu if failing.part and failing.stage else None
+        if index in checked and not checked[index][0].stage and failing.run.ending != "interrupted":
+            checked[index] = failing, causes
+    for failing, _ in checks:
+        if failing.stage == "hardware":  # It reads every GPU, also those that computed nothing.
+            for faulty, fault in first_faults(failing.evidence).items():
+                if faulty not in checked or not checked[faulty][0].stage:
+                    checked[faulty] = failing, [fault]
+    e, devices = gpus[0][0].evidence, []
+    for gpu in e.torch.gpus:
+        case, findings = checked.get(gpu.index, (None, []))
+        devices.append(
+            report.Device(
+                index=gpu.index,
+                name=gpu.name,
+                capability=gpu.gfx if e.torch.backend == "rocm" else gpu.capability,
+                memory_total_mib=gpu.total_mib,
+                memory_free_mib=case.evidence.compute.free_mib
+                if case and case.stage != "hardware"
+                else None,
+                status="skipped" if not case else "failed" if case.stage else "ok",
+                code=None if not case else findings[0].code if case.stage else _passing(e).name,
+            )
+        )
+    return tuple(devices)
+
+
+def _failure(case: Case) -> report.Failure | None:
+    if case.kind is None:
+        return None
+    run, cut_off = case.run, case.kind in ("timeout", "crash")
+    return report.Failure(
+        kind=case.kind,
+        call=None if case.kind == "wrong_result" else case.call,
+        error_code=next(iter(case.cuda_errors), None) if case.kind == "error" else None,
+        signal=run.signal if cut_off else None,
+        library=run.library if cut_off else None,
+        unkillable=run.unkillable,
+        frame=_shareable_frame(case),
+        advancing=run.advancing if case.kind == "timeout" else None,
+    )
+
+
+def _shareable_frame(case: Case) -> str | None:
+    """The innermost frame in torch itself, by module name. Other files' names are the user's."""
+    root = paths_of(case.evidence).dirname(case.evidence.package.origin or "")
+    frames = case.run.frames if case.kind in ("timeout", "crash") else case.error.frames
+    for frame in frames if root else ():
+        found = re.fullmatch(r"((?:[\\/]\w+)+)\.py", frame.file.removeprefix(root), re.ASCII)
+        if found and frame.file.startswith(root) and re.fullmatch(r"<?\w+>?", frame.function):
+            module = re.sub(r"[\\/]", ".", found[1]).removesuffix(".__init__")
+            return f"torch{module}:{frame.line} in {frame.function}"
+    return None

@@ -1,0 +1,67 @@
+"""The workers that gather the machine's facts while the main worker runs."""
+
+import math
+
+from kernodeck._check.collect import probe_table
+from kernodeck._check.collect.heard import Heard
+from kernodeck._check.collect.jobs import survey_job
+from kernodeck._check.collect.probe_table import Moment, Probe
+from kernodeck._model import limits
+from kernodeck._model.plan import Plan, Target
+from kernodeck._supervise import Supervisor, Worker
+
+Surveys = dict[object, dict[str, Worker]]
+"""What earlier checks of one command learnt of a machine. A target with no torch reuses it."""
+
+
+class Survey:
+    def __init__(self, supervisor: Supervisor, target: Target, plan: Plan) -> None:
+        self._supervisor, self._target, self._plan = supervisor, target, plan
+        self._probes = probe_table.probes_for(plan)
+        self._workers: dict[str, Worker] = {}  # By group.
+        self._read_again: list[Worker] = []
+
+    def start_due(self, now: Moment) -> None:
+        """Start each group that the table says is due, once."""
+        due = [p for p in self._probes if p.group not in self._workers and p.when(now)]
+        for group, probes in probe_table.grouped(due).items():
+            if self._supervisor.remaining_s > 0:
+                self._workers[group] = self._start(probes)
+
+    def wait(self, failed: bool) -> None:
+        """Give the workers the time that the table allows them, now that the verdict is in."""
+        patience: dict[str, list[Worker]] = {"never": [], "briefly": [], "fully": []}
+        for probe in self._probes:
+            if probe.group in self._workers:
+                patient = failed or self._plan.inventory or self._plan.describe
+                awaited = "fully" if patient else probe.awaited(self._plan)
+                patience[awaited].append(self._workers[probe.group])
+        self._supervisor.wait(*patience["briefly"], limit_s=limits.PASSED_GRACE_S)
+        self._supervisor.wait(*patience["fully"], limit_s=limits.MACHINE_PROBE_S)
+
+    def read_again(self) -> None:
+        """After a late failure: the kernel log and the GPUs' state may have changed meanwhile."""
+        now = Moment(self._plan, found_torch=True, failed=True)
+        due = [probe for probe in self._probes if probe.changes and probe.when(now)]
+        if self._supervisor.remaining_s > 0:
+            self._read_again = [self._start(group) for group in probe_table.grouped(due).values()]
+        self._supervisor.wait(*self._read_again)
+
+    def borrow(self, surveys: Surveys) -> None:
+        self._workers = {**surveys.get(self._machine, {}), **self._workers}
+
+    def lend(self, surveys: Surveys) -> None:
+        self._supervisor.end(*self._workers.values())
+        surveys[self._machine] = self._workers
+
+    def heard(self) -> list[Heard]:
+        """Where two workers report the same section, the later one stands."""
+        return [Heard.of(worker) for worker in (*self._workers.values(), *self._read_again)]
+
+    @property
+    def _machine(self) -> object:
+        return self._target.via, tuple(self._target.env.items())
+
+    def _start(self, probes: list[Probe]) -> Worker:
+        limit_s = limits.MACHINE_PROBE_S if probes[0].bounded else math.inf
+        return self._supervisor.start(self._target, survey_job(self._plan, probes), limit_s)

@@ -1,0 +1,55 @@
+"""What a report means to someone who restarts pods and drains nodes."""
+
+from dataclasses import dataclass
+
+from kernodeck._gpu.usable_gpus import usable_gpus
+from kernodeck._model.report import Finding, Report
+
+
+@dataclass(frozen=True)
+class Health:
+    report: Report
+    healthy: bool
+    in_use: bool  # The GPU is full or held, and so could not be verified.
+    node_fault: bool
+    finding: Finding | None  # The one that decided it.
+
+    @property
+    def warning(self) -> bool:
+        """It is healthy, but in use, or hot, or a link is slow."""
+        return self.healthy and self.finding is not None
+
+    @property
+    def code(self) -> str:
+        return self.finding.code if self.finding else self.report.code
+
+
+def unchecked_gpus(report: Report) -> int:
+    """How many visible GPUs got no work, because --all-devices was not given."""
+    return sum(device.status == "skipped" for device in report.devices)
+
+
+def missed_sensors(report: Report) -> bool:
+    """Whether the GPUs' own health was asked for, and at least one GPU did not give it."""
+    stage = next((stage for stage in report.stages if stage.name == "hardware"), None)
+    if stage is None or report._evidence.plan.device == "cpu":
+        return False
+    answered = sum(gpu.health.has_readings for gpu in usable_gpus(report._evidence))
+    return stage.status == "skipped" or answered < len(report.devices)
+
+
+def health_of(report: Report, strict: bool) -> Health:
+    findings = report.findings
+    if all(stage.name != "hardware" for stage in report.stages):  # It can run unasked.
+        findings = tuple(finding for finding in findings if finding._stage != "hardware")
+    errors = [finding for finding in findings if finding.severity == "error"]
+    faults = [finding for finding in errors if strict or finding.action != "free_gpu"]
+    of_node = [finding for finding in faults if finding._blame in ("hardware", "host")]
+    warnings = [f for f in findings if f.severity == "warning" and f._blame == "hardware"]
+    return Health(
+        report,
+        healthy=report.ok or (bool(errors) and not faults),
+        in_use=bool(errors) and not faults,
+        node_fault=bool(of_node),
+        finding=next(iter(of_node or faults or errors or warnings), None),
+    )

@@ -1,1 +1,0 @@
-"""Every cause, a folder for each layer. `catalogue.py` finds the modules; no list names them."""

@@ -1,0 +1,1 @@
+"""Changes the packages of one environment, and can put them back."""

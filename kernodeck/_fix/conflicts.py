@@ -1,0 +1,61 @@
+"""Requirements of the installed packages that do not hold, as `pip check` would list them.
+
+pip and uv replace a package even where a third one rules the new version out, and the check looks
+only at what PyTorch needs. So a fix could pass its check, and break the user's other packages.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from packaging.requirements import Requirement
+
+from kernodeck._fix.packages import Difference, Package
+from kernodeck._model.facts import Python
+from kernodeck._packages.requirement_lines import in_force, is_met, pin_of
+from probe_worker import files
+from probe_worker.stages.requirements import RUNTIMES, normalized
+
+REQUIRES = re.compile(r"^Requires-Dist: *(.+)", re.M)
+
+
+@dataclass(frozen=True)
+class Conflict:
+    package: str
+    requirement: str
+    found: str | None  # The version that is installed.
+
+
+def find(prefix: str, installed: Mapping[str, Package], python: Python) -> list[Conflict]:
+    versions = {normalized(name): package.version for name, package in installed.items()}
+    conflicts = []
+    for name, package in installed.items():
+        if name.startswith(RUNTIMES):
+            continue  # The libraries of a replaced build stay behind, and nothing uses them.
+        for requirement in in_force(requirement_lines(prefix, package), python):
+            version = versions.get(normalized(requirement.name))
+            if version is None or rules_out(requirement, version):
+                conflicts.append(Conflict(name, pin_of(requirement), version))
+    return conflicts
+
+
+def requirement_lines(prefix: str, package: Package) -> list[str]:
+    metadata = (files.read(prefix, package.metadata, "METADATA") or "").replace("\r\n", "\n")
+    return REQUIRES.findall(metadata.partition("\n\n")[0])
+
+
+def caused_by(
+    changed: list[Difference], before: list[Conflict], after: list[Conflict]
+) -> list[Conflict]:
+    """The new conflicts of the packages that stayed. The check judges what the fix installed."""
+    renewed = {difference.name for difference in changed}
+    known = {(conflict.package, conflict.requirement) for conflict in before}
+    new = (c for c in after if (c.package, c.requirement) not in known)
+    return [conflict for conflict in new if conflict.package not in renewed]
+
+
+def rules_out(requirement: Requirement, version: str) -> bool:
+    try:
+        return not is_met(requirement, version)
+    except ValueError:
+        return False  # A version that is not in the standard form cannot be compared.

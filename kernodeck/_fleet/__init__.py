@@ -1,0 +1,1 @@
+"""Checks many machines, and compares them."""

@@ -1,0 +1,80 @@
+"""`fleet --burn`: each GPU against those of the same model on all the nodes."""
+
+from collections.abc import Iterator, Mapping
+from statistics import median, median_high
+from typing import NamedTuple
+
+from kernodeck._check.build_report import with_failing_gpus
+from kernodeck._check.optional._burn import MEMORY_SHARE, PRODUCTS_SHARE, is_comparable, slow
+from kernodeck._formats.burn_text import figures_of
+from kernodeck._model.report import Finding, Report
+from kernodeck._model.text import printable
+from kernodeck._model.units import rate
+
+
+class Measure(NamedTuple):
+    key: str
+    scale: float
+    unit: str
+    verb: str
+    share: float  # Of the usual speed, under which a GPU is slow.
+
+
+PRODUCTS = Measure("tflops", 1e12, "FLOP/s", "multiplies", PRODUCTS_SHARE)
+MEMORY = Measure("memory_gb_s", 1e9, "B/s", "copies memory", MEMORY_SHARE)
+
+
+class Speed(NamedTuple):
+    node: str
+    gpu: int
+    per_second: float
+
+
+def _by_kind(
+    reports: Mapping[str, Report], measure: Measure
+) -> dict[tuple[str, str, int], list[Speed]]:
+    """The GPUs that are alike: one model, the same work, and nobody else on them."""
+    kinds: dict[tuple[str, str, int], list[Speed]] = {}
+    for node, report in reports.items():
+        for gpu in figures_of(report):
+            is_fair = is_comparable(gpu.get("size"), gpu.get("tflops"), gpu.get("in_use"))
+            if is_fair and gpu.get("name") and gpu.get(measure.key):
+                speeds = kinds.setdefault((gpu["name"], gpu["dtype"], gpu["size"]), [])
+                speeds.append(Speed(node, gpu["index"], gpu[measure.key] * measure.scale))
+    return kinds
+
+
+def _usual(speeds: list[Speed]) -> float:
+    """With two nodes a plain median would lie between them, and hide half of the gap."""
+    by_node: dict[str, list[float]] = {}
+    for speed in speeds:
+        by_node.setdefault(speed.node, []).append(speed.per_second)
+    return median_high(map(median, by_node.values()))
+
+
+def compared(reports: Mapping[str, Report]) -> dict[str, Report]:
+    """A node whose GPUs are all slow, or that has only one, passes alone and fails here."""
+    behind: dict[str, dict[int, Finding]] = {}
+    # A GPU's products are the more telling, so their finding replaces that of its memory.
+    for measure in (MEMORY, PRODUCTS):
+        for speeds in _by_kind(reports, measure).values():
+            usual = _usual(speeds)
+            for node, gpu, own in speeds:
+                if reports[node].ok and own < measure.share * usual:
+                    finding = slow(measure.verb, own, usual, measure.unit, " in the fleet")
+                    behind.setdefault(node, {})[gpu] = finding
+    return {
+        node: with_failing_gpus(report, "burn", behind[node]) if node in behind else report
+        for node, report in reports.items()
+    }
+
+
+def summary(reports: Mapping[str, Report]) -> Iterator[str]:
+    """A sentence for each model."""
+    for (name, dtype, _), speeds in _by_kind(reports, PRODUCTS).items():
+        slowest = min(speeds, key=lambda speed: speed.per_second)
+        yield printable(
+            f"{len(speeds)} x {name}: the usual speed is {rate(_usual(speeds), 'FLOP/s')} in "
+            f"{dtype}. The slowest is GPU {slowest.gpu} of {slowest.node}, at "
+            f"{rate(slowest.per_second, 'FLOP/s')}."
+        )

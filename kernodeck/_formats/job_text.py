@@ -1,0 +1,153 @@
+"""The report on a job, at a terminal."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from kernodeck._formats import job_words, text
+from kernodeck._formats.rank_table import rank_table
+from kernodeck._formats.table import table
+from kernodeck._model.job import Phase, Program
+from kernodeck._model.program import ProgramReport, RankRow
+from kernodeck._model.run import Frame
+from kernodeck._model.text import printable
+from kernodeck._ranks.rank_stacks import locate
+
+BARS, PLAIN_BARS = "▁▂▃▄▅▆▇█", "_.-:=+*#"
+PLOT_WIDTH, SHOWN_FRAMES, SHOWN_TRACE_LINES = 40, 4, 24
+SHOWN_WAIT_S = 0.001
+LIBRARY = re.compile(r"[\\/](\w+-packages|lib[\\/]python[\d.]+|Lib)[\\/]")
+INSTALLED_IN = re.compile(r".*-packages[\\/]")
+SERIES = {
+    "allocated_mib": "GPU allocated",
+    "reserved_mib": "GPU reserved",
+    "process_mib": "Process RAM",
+}
+
+
+def _seconds(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f} s" if value >= 1 else f"{value * 1000:.3g} ms"
+
+
+def _mib(value: float | None) -> str:
+    return "-" if value is None else f"{value:.0f}"
+
+
+def render(report: ProgramReport, style: text.Style) -> str:
+    program, findings = report.program, report.findings
+    phases = _phases(program, style)
+    if phases and len(report.ranks) > 1:
+        phases.insert(1, f"  Rank {report._subject.rank}:")
+    lines = ["", style.paint("kernodeck", bold=True), *phases, *_steps(program, style)]
+    lines += [*_ranks(report, style), *_outputs(report.outputs), *_sweep(report, style), ""]
+    colour = "red" if not report.ok else "yellow" if job_words.reservation(report) else "green"
+    lines.append(f"{style.paint(job_words.headline(report), colour, bold=True)}  [{report.code}]")
+    if not report.ok:
+        first, findings = findings[0], findings[1:]
+        lines += [*text.cause(first, style), *stack(report._stack), *_traceback(report)]
+        lines += [*map(style.wrap, job_words.blame(report)), "", *text.advice(first, style)]
+    return "\n".join([*lines, *text.further(findings, style)]) + "\n"
+
+
+def _ranks(report: ProgramReport, style: text.Style) -> list[str]:
+    def cells(row: RankRow) -> list[str]:
+        place = "" if row.state == "finished" else locate(row._frames).place
+        return [*job_words.rank_cells(row), place]
+
+    if len(report.ranks) < 2:
+        return []
+    rows = {row.rank: cells(row) for row in report.ranks}
+    return ["", *rank_table((*job_words.RANK_TITLES, "Where"), rows, style, report.rank)]
+
+
+def stack(frames: Sequence[Frame]) -> list[str]:
+    """The innermost frames, and then the user's own."""
+    real = [frame for frame in frames if not frame.file.startswith("<")]
+    own = [frame for frame in real[SHOWN_FRAMES:] if not LIBRARY.search(frame.file)]
+    shown = real[:SHOWN_FRAMES] + own[:SHOWN_FRAMES]
+    places = ((frame, INSTALLED_IN.sub("", frame.file)) for frame in shown)
+    return [printable(f"  {file}:{frame.line} in {frame.function}") for frame, file in places]
+
+
+def _traceback(report: ProgramReport) -> list[str]:
+    """Launchers bury the first exception's traceback among the others', or never print it."""
+    lines = report._trace
+    is_in_view = len(report.ranks) < 2 and lines and lines[-1] in report._evidence.log[-2000:]
+    if is_in_view or report._stack or not lines:
+        return []
+    cut = ["..."] if len(lines) > SHOWN_TRACE_LINES else []
+    return ["", *(f"  {printable(line)}" for line in [*cut, *lines[-SHOWN_TRACE_LINES:]])]
+
+
+def _outputs(outputs: Mapping[str, int | None] | None) -> Iterator[str]:
+    if not outputs:
+        return
+    values = f" of {outputs['dimension']} values" if outputs["dimension"] else ", ids only"
+    values = "" if outputs["bad"] else values
+    stopped_at = outputs["resumed_at"]
+    resumed = f"; kernodeck stopped it after {stopped_at}, and ran it again" if stopped_at else ""
+    yield f"  Outputs: {outputs['rows']} rows{values}{resumed}"
+    if outputs["expected"] is None:
+        yield "  Without --inputs, a row that was never written can go unnoticed."
+
+
+def _phases(program: Program, style: text.Style) -> list[str]:
+    def row(phase: Phase) -> list[str]:
+        status = "ok" if phase.finished else "skipped"
+        return [
+            style.mark("failed" if phase.name == program.failed_in else status),
+            printable(job_words.phase_name(phase.name)),
+            f"{phase.finished} of {phase.begun}",
+            *map(_seconds, (phase.first_s, phase.seconds)),
+            *map(_mib, (phase.allocated_mib, phase.reserved_mib, phase.process_mib)),
+        ]
+
+    titles = ("", "Phase", "Finished", "First", "In all", "GPU MiB", "Reserved MiB", "Process MiB")
+    rows = list(map(row, program.phases))
+    # Without a GPU, its columns would hold only dashes.
+    kept = [at for at in range(len(titles)) if at == 0 or any(one[at] != "-" for one in rows)]
+    heading, *body = ([cells[at] for at in kept] for cells in (list(titles), *rows))
+    return ["", *table(heading, body, style)] if body else []
+
+
+def _steps(program: Program, style: text.Style) -> Iterator[str]:
+    if program.inputs:
+        shapes = (f"{list(i.shape or ())} {i.dtype} on {i.device}" for i in program.inputs)
+        yield from ("", "  " + style.wrap(f"First inputs: {'; '.join(shapes)}", 2))
+    if program.steps:
+        usual = f", and a usual one {_seconds(program.steady_step_s)}" if program.steps > 1 else ""
+        yield f"  Steps: {program.steps}. The first took {_seconds(program.first_step_s)}{usual}."
+        if (program.data_wait_s or 0) >= SHOWN_WAIT_S:
+            yield f"  A step waits {_seconds(program.data_wait_s)} for its data."
+        if program.peak_allocated_mib is not None and not program.synchronized:
+            yield "  These times leave out work that the GPU had still to do. --sync includes it."
+    for key, name in SERIES.items():
+        values = [value for point in program.memory if (value := getattr(point, key)) is not None]
+        if len(values) > 1:
+            yield f"  {name:<14}{_plot(values, style)}  {min(values):.0f} to {max(values):.0f} MiB"
+
+
+def _plot(values: list[float], style: text.Style) -> str:
+    """A change of under a twentieth stays low, so that noise does not look like a leak."""
+    bars, width = BARS if style.unicode else PLAIN_BARS, min(len(values), PLOT_WIDTH)
+    low, span = min(values), max(max(values) - min(values), max(values) / 20, 1)
+    shown = (values[(len(values) - 1) * column // (width - 1)] for column in range(width))
+    return "".join(bars[round((value - low) / span * (len(bars) - 1))] for value in shown)
+
+
+def _sweep(report: ProgramReport, style: text.Style) -> list[str]:
+    if not report.sweep:
+        return []
+    rows = [
+        [r._value, r.code, _mib(r.peak_allocated_mib), _mib(r.peak_process_mib), _seconds(r.step_s)]
+        for r in report.sweep
+    ]
+    good = [row._value for row in report.sweep if row.code in ("program_ok", "not_watched")]
+    if len(good) > 1:
+        said = f"  It works from {good[0]} to {good[-1]}."
+    else:
+        said = f"  It works with {good[0]}." if good else "  The first value fails."
+    return [
+        "",
+        *table(("Value", "Verdict", "Peak GPU MiB", "Peak process MiB", "Step"), rows, style),
+        said,
+    ]

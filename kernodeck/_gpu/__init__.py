@@ -1,0 +1,1 @@
+"""What the drivers' numbers and messages mean, and which builds fit which GPUs."""

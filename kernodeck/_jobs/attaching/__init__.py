@@ -1,0 +1,1 @@
+"""Looks from outside at a job that is running already, for `attach`."""

@@ -1,0 +1,226 @@
+"""Puts a process's failure to the engine, and adds what the hooks saw of it: when, where and who."""
+
+import functools
+import re
+from dataclasses import replace
+
+from kernodeck._engine import engine
+from kernodeck._jobs.failures import ABOUT_A_CHILD, Consequence, ProcessFailure
+from kernodeck._logs.verdict import judge_log
+from kernodeck._model.event import Event
+from kernodeck._model.job import JobEvidence, Process, Raised
+from kernodeck._model.report import Finding
+from kernodeck._model.text import listed, local, private
+from kernodeck._rules.case import Case
+from kernodeck._rules.cause import Tier
+from kernodeck._rules.jobs.training import MEMORY_GROWTH, growth, operation
+from kernodeck._rules.jobs.wording import at_line, name_of, reworded, when, with_locate
+from kernodeck._rules.program.unknown_error import PROGRAM_FAILED, only_a_wrapper
+from kernodeck._rules.resources.gpu_memory import OUT_OF_MEMORY
+
+JUDGED_OUTPUT = 100_000  # The last so many characters.
+JUDGED_PROCESSES = 16
+# Native code prints its reason before it dies of these.
+EXPLAINED_SIGNALS = ("SIGABRT", "SIGILL", "SIGBUS")
+SHOWN_HOLDERS = 3
+PASSED_ON = re.compile(r"Caught \w+ in (DataLoader worker|replica|pin memory)")
+WRAPPER_RULE = f"{PROGRAM_FAILED.name}:{only_a_wrapper.__name__}"
+
+
+class ErrorJudge:
+    """Many ranks raise the same exception, so each text is judged once."""
+
+    def __init__(self, evidence: JobEvidence) -> None:
+        self._evidence = evidence
+        self._by_message: dict[str, list[Finding]] = {}
+
+    def in_text(self, process: Process, text: str) -> list[Finding]:
+        found = judge_log(replace(self._evidence.as_seen_by(process), log=text))
+        # A remark about the job is made once, with the verdict, and not for each text.
+        errors = (f for f in found if f.severity == "error" and f.code != "gpu_unused")
+        return [replace(finding, line=None, _quote=None) for finding in errors]
+
+    def in_exception(self, process: Process, raised: Raised) -> list[Finding]:
+        return self.in_text(process, "\n".join(raised.trace) or raised.error.message)
+
+    @functools.cached_property
+    def in_output(self) -> list[Finding]:
+        process = next(iter(self._evidence.job.main_launch), Process())
+        bare = replace(process, observed=replace(process.observed, raised=None))
+        return self.in_text(bare, self._evidence.log[-JUDGED_OUTPUT:])
+
+    def consequence_of(self, process: Process, raised: Raised | None) -> Consequence:
+        if process.rank is None:
+            return None
+        if raised is None:  # NCCL's watchdog prints its timeout, and aborts.
+            found = self.in_output if process.program.signal == "SIGABRT" else []
+        else:
+            if raised.error.message not in self._by_message:
+                self._by_message[raised.error.message] = self.in_exception(process, raised)
+            found = self._by_message[raised.error.message]
+        if found and found[0].code == "collective_timeout":
+            return "timeout"
+        # An exception that only wraps another, such as that of a rank's own child, is an echo too.
+        is_echo = found and found[0]._tier == Tier.ECHO and found[0]._rule != WRAPPER_RULE
+        return "peer_lost" if is_echo else None
+
+    def findings(self, failure: ProcessFailure) -> list[Finding]:
+        process, raised = failure.process, failure.raised
+        evidence = self._evidence.as_seen_by(process)
+        if raised is None:
+            return [replace(f, rank=process.rank) for f in self._without_an_exception(evidence)]
+        found = self.in_exception(process, raised)
+        if not found or (found[0]._tier or 0) >= Tier.WEAK:
+            found = self._better_in_output(found, raised) or found
+        if not found or found[0].code == PROGRAM_FAILED.name:
+            found = [_unknown(process, raised, found), *found[1:]]
+        else:
+            found[0] = _placed(_refined(found[0], evidence, raised), process, raised)
+        if not failure.is_sure and process.program.signal is None and not process.identity.left_at:
+            found[0] = _doubted(found[0])
+        return [replace(finding, rank=process.rank) for finding in found]
+
+    def _known_in_output(self) -> list[Finding]:
+        vague = (PROGRAM_FAILED.name, "program_crash")
+        return [f for f in self.in_output if f._tier != Tier.ECHO and f.code not in vague]
+
+    def _better_in_output(self, found: list[Finding], raised: Raised) -> list[Finding]:
+        """Output may tell of errors that the program got over. Some causes show only there."""
+        is_about_a_child = raised.error.type in ABOUT_A_CHILD
+        return [
+            finding
+            for finding in self._known_in_output()
+            if finding.confidence != "unknown"
+            and (
+                is_about_a_child
+                or finding._blame == "hardware"
+                or finding.code in ("shm_too_small", "fork_after_cuda")
+                or any(finding.code == own.code for own in found)
+            )
+        ]
+
+    def _without_an_exception(self, evidence: JobEvidence) -> list[Finding]:
+        process, known = evidence.subject, self._known_in_output()
+        signal, status = process.program.signal, process.program.exit_status
+        if not signal and (status or process.identity.exiting_at):
+            return self.of_a_status(process, status)
+        if known and known[0].confidence != "unknown":
+            is_hardware = known[0]._blame == "hardware"
+            # A launcher's word of a SIGKILL says no more than the signal does. Slurm's own does.
+            is_certain = (known[0].code, known[0]._tier) == ("host_out_of_memory", Tier.SPECIFIC)
+            if signal in EXPLAINED_SIGNALS or is_hardware or (is_certain and signal == "SIGKILL"):
+                death = f"{name_of(process)} died of {signal or 'it'}"
+                after = f"{death}{when(process, process.program.failed_in)}."
+                return [reworded(known[0], after=after), *known[1:]]
+        return engine.explain(Case(evidence, event=Event(kind="crash")))
+
+    def of_a_status(self, process: Process | None, status: int | None) -> list[Finding]:
+        """Without a process, it is the command's own status."""
+        who = name_of(process) + " exited" if process else "The command exited"
+        place = when(process, process.program.failed_in) if process else ""
+        summary = f"{who} with status {status}{place}."
+        # The exceptions of watched processes are in the output too, and the job got over those.
+        got_over = {
+            finding.code
+            for one in self._evidence.job.processes[-JUDGED_PROCESSES:]
+            if one.observed.raised
+            for finding in self.in_exception(one, one.observed.raised)
+        }
+        # Once the hooks' reports have stopped, even an ordinary exception shows only in the output.
+        found = self.in_output if self._evidence.job.lost_sight else self._known_in_output()
+        if known := [_doubted(f) for f in found if f.code not in got_over]:
+            return [reworded(known[0], after=summary), *known[1:]]
+        step = "Read the last lines that it printed, above. No Python exception was seen."
+        return [PROGRAM_FAILED.finding(summary, step)]
+
+
+def _doubted(finding: Finding) -> Finding:
+    return replace(finding, confidence="likely") if finding.confidence == "confirmed" else finding
+
+
+def _unknown(process: Process, raised: Raised, found: list[Finding]) -> Finding:
+    """The engine's advice, with a summary that has the rank and the step in it."""
+    error = raised.error
+    lines = error.message.strip().splitlines() or [error.type]
+    # torch raises a loader worker's exception again, with the whole traceback as its message.
+    line = lines[-1] if PASSED_ON.search(lines[0]) else lines[0]
+    said = private(line[:300].rstrip(".: "), raised.public_type)
+    summary = f"{name_of(process)} failed{when(process, raised.phase)}{at_line(error.frames)}"
+    summary += f", with {said}.{_located(process, raised)}"
+    own = PROGRAM_FAILED.finding(summary, "Correct that error. Its traceback is above.")
+    if not (found and found[0]._local and own._local) or found[0]._tier == Tier.ECHO:
+        return own
+    wording = replace(found[0]._local, summary=own._local.summary)
+    return replace(found[0], summary=own.summary, confidence="confirmed", _local=wording)
+
+
+def _placed(finding: Finding, process: Process, raised: Raised) -> Finding:
+    line = at_line(raised.error.frames)
+    if finding._local and line and local(line).removeprefix(", at ") in finding._local.summary:
+        line = ""
+    place = when(process, raised.phase) + line
+    is_telling = when(process, raised.phase) or name_of(process) != "The program"
+    sentence = f"{name_of(process)} failed{place}."
+    after = sentence if is_telling else private(local(sentence) if place else "", "")
+    return reworded(finding, after=after + _located(process, raised))
+
+
+def _located(process: Process, raised: Raised) -> str:
+    call = process.observed.failed_operator
+    is_this_error = call and call.message and call.message in raised.error.message
+    return f" The operator that failed is {operation(call)}." if call and is_this_error else ""
+
+
+def _refined(finding: Finding, evidence: JobEvidence, raised: Raised) -> Finding:
+    """Words and a next step that fit what the program was doing."""
+    if finding.code == OUT_OF_MEMORY.name:
+        return _out_of_memory(finding, evidence, raised)
+    if finding.code == "index_out_of_range" and evidence.subject.observed.gpu_index is not None:
+        return with_locate(finding, evidence, "the operator and its line")
+    model, inputs = evidence.subject.observed.model, evidence.subject.program.inputs
+    if finding.code not in ("device_mismatch", "dtype_mismatch") or not (model and inputs):
+        return finding
+    given = ", ".join(dict.fromkeys(f"{one.dtype} on {one.device}" for one in inputs))
+    seen = f"The model is {model.dtype} on {model.device}; its first inputs were {given}."
+    on_gpu = next((one.device for one in inputs if one.device != "cpu"), None)
+    if finding.code == "device_mismatch" and model.device == "cpu" and on_gpu:
+        step = f'Move the model to the GPU before you make its optimizer: model.to("{on_gpu}").'
+        return reworded(finding, after=seen, step=step)
+    return reworded(finding, after=seen)
+
+
+def _out_of_memory(general: Finding, evidence: JobEvidence, raised: Raised) -> Finding:
+    program, observed = evidence.subject.program, evidence.subject.observed
+    if general.action == "free_gpu" and general.summary != OUT_OF_MEMORY.meaning:
+        return general  # Other processes hold it.
+    if general.summary == OUT_OF_MEMORY.meaning and not program.peak_allocated_mib:
+        # It failed at its first use of the GPU. The follow-up check says who holds the memory.
+        summary = "The GPU had no free memory, though the program had put nothing on it yet."
+        return OUT_OF_MEMORY.finding(summary, confidence="likely")
+    trains = program.phase("backward").begun
+    done = program.phase("optimizer_step" if trains else "forward").finished
+    if raised.phase in ("load_weights", "to_device"):
+        moment = "while loading the weights"
+        step = 'Load them with map_location="cpu", in a lower precision, or use a smaller model.'
+    elif not evidence.subject.ran_a_model:
+        moment, step = "before the first step", "Put less on the GPU at once."
+    elif not done:
+        moment, step = "in the first step", "Use a smaller batch, mixed precision or checkpointing."
+    elif growth(program, "allocated_mib", min_points=2):
+        moment, step = f"after growing for {done} steps", MEMORY_GROWTH.remedy
+    else:
+        moment = f"after {done} steps that did not grow"
+        step = "Look for a batch that is larger than the others, or for another process on the GPU."
+    summary = f"The GPU ran out of memory {moment}."
+    holders = [one for one in observed.memory_holders if one.mib >= 1][:SHOWN_HOLDERS]
+    if holders:
+        held = (
+            f"{one.mib:.0f} MiB in {one.tensors} tensors"
+            + (at_line([one.frame]).replace(", at ", " from ") if one.frame else " from backward()")
+            for one in holders
+        )
+        summary += f" It held {listed(held)}."
+    own = OUT_OF_MEMORY.finding(summary, step, action="change_code", confidence=general.confidence)
+    return with_locate(
+        replace(own, _tier=general._tier), evidence, "the lines that hold the memory"
+    )

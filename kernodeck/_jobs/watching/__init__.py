@@ -1,0 +1,1 @@
+"""Starts a job with hooks in it, for `run`, and gathers what they report."""

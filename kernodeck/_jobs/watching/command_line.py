@@ -1,0 +1,100 @@
+"""What the words after `--` start: a script for the chosen Python, or any other program."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kernodeck._model.plan import Target
+from kernodeck._supervise.launch import LaunchError, locate
+from kernodeck._support.errors import UsageError
+
+PYTHON_FILES = (".py", ".pyw", ".pyc", ".pyz", ".zip")
+SHELL_FILES = (".sh", ".bash", ".sbatch", ".slurm")
+WINDOWS_PROGRAMS = (".exe", ".bat", ".cmd", ".com")
+
+
+@dataclass(frozen=True)
+class CommandLine:
+    argv: tuple[str, ...]
+    env: dict[str, str]
+    starts_target: bool  # Whether argv[0] is the interpreter that --python names or implies.
+
+
+def resolve(words: Sequence[str], target: Target, python_was_named: bool) -> CommandLine:
+    """Raises UsageError for a command that cannot run, and LaunchError for a missing Python."""
+    merged = {**os.environ, **target.env}
+    env = {name: value for name, value in merged.items() if value is not None}
+    first, path = words[0], env.get("PATH", os.defpath)
+    if list(words) == ["-m"]:
+        raise UsageError("-m needs a module's name")
+    if first.startswith("-") or _is_for_python(first, path, python_was_named):
+        return CommandLine((locate(target.python, path), *words), env, starts_target=True)
+    if python_was_named:  # As if its environment were active.
+        path = env["PATH"] = os.pathsep.join([*_program_folders(target, path), path])
+    return CommandLine((*_program(first, target, path), *words[1:]), env, starts_target=False)
+
+
+def _is_for_python(word: str, path: str, python_was_named: bool) -> bool:
+    if os.path.isdir(word):
+        return os.path.exists(os.path.join(word, "__main__.py"))
+    if not os.path.exists(word):
+        return False
+    if word.lower().endswith(PYTHON_FILES) or not os.path.isfile(word):  # Such as <(...).
+        return True
+    if word.lower().endswith(SHELL_FILES + WINDOWS_PROGRAMS) or _is_on_path(word, path):
+        return False
+    start = _first_line(word)
+    if start.startswith(b"#!"):
+        return b"python" in start and (python_was_named or not _is_executable(word))
+    return b"\0" not in start  # A compiled program has NULs in its header.
+
+
+def _program(word: str, target: Target, path: str) -> list[str]:
+    if _is_on_path(word, path):
+        # On POSIX the program sees the name as it was typed. Windows would search our own PATH.
+        return [str(shutil.which(word, path=path)) if os.name == "nt" else word]
+    if os.path.isdir(word):
+        raise UsageError(f"{word!r} is a folder with no __main__.py")
+    if os.path.exists(word):
+        if os.name == "nt":
+            return [os.path.abspath(word)]
+        if not _is_executable(word):
+            example = f"bash {shlex.quote(word)}"
+            raise UsageError(
+                f"{word!r} is not executable. Name its program first, as in: {example}"
+            )
+        needs_a_shell = word.endswith(SHELL_FILES) and not _first_line(word).startswith(b"#!")
+        local = word if os.path.dirname(word) else os.path.join(os.curdir, word)
+        return ["/bin/sh", local] if needs_a_shell else [local]
+    try:  # A project's .venv need not be active for its torchrun to be meant.
+        found = shutil.which(word, path=os.pathsep.join(_program_folders(target, path)))
+    except LaunchError:
+        found = None
+    if found is None:
+        kind = "script" if word.endswith(PYTHON_FILES) else "script or command"
+        raise UsageError(f"there is no {kind} {word!r}")
+    return [found]
+
+
+def _program_folders(target: Target, path: str) -> list[str]:
+    folder = os.path.dirname(locate(target.python, path))
+    return [folder, os.path.join(folder, "Scripts")] if os.name == "nt" else [folder]
+
+
+def _is_on_path(word: str, path: str) -> bool:
+    return not os.path.dirname(word) and shutil.which(word, path=path) is not None
+
+
+def _is_executable(path: str) -> bool:
+    return os.name != "nt" and os.access(path, os.X_OK)
+
+
+def _first_line(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            start = file.read(256)
+    except OSError:
+        return b"\0"  # A program may be executable and not readable.
+    return start.partition(b"\n")[0] if start.startswith(b"#!") else start

@@ -1,0 +1,131 @@
+"""The ways to run a program: once, stopped and resumed, or over a range of one value."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from kernodeck._check.collect import check
+from kernodeck._jobs.verdict import Verdict, judge_job, report_on
+from kernodeck._jobs.watching import follow_up
+from kernodeck._jobs.watching.outputs import Audit, Ledger, skips_only_at
+from kernodeck._jobs.watching.rows import Unreadable, rows_of
+from kernodeck._jobs.watching.runner import Attempt, Runner
+from kernodeck._model.job import JobEvidence
+from kernodeck._model.plan import Plan
+from kernodeck._model.program import ProgramReport, SweepRow
+from kernodeck._model.report import Finding
+from kernodeck._rules.cause import CAUSES
+from kernodeck._supervise.launch import LaunchError
+
+OUTPUTS_INVALID = CAUSES["outputs_invalid"]
+
+NUMBER = re.compile(r"[+-]?\d{1,9}(\.\d{1,9})?(e[+-]?\d{1,3})?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Outputs:
+    path: str
+    id_key: str
+    ledger: Ledger
+
+
+def once(how: Runner, argv: Sequence[str], outputs: Outputs | None) -> ProgramReport:
+    return _judged(how, _attempt(how, argv), outputs)[0]
+
+
+def _attempt(
+    how: Runner, argv: Sequence[str], stop_when: Callable[[], bool] | None = None
+) -> Attempt | None:
+    """None if the chosen Python cannot be started."""
+    try:
+        return how.run(argv, stop_when)
+    except LaunchError:
+        return None
+
+
+def resumed(how: Runner, argv: Sequence[str], outputs: Outputs) -> ProgramReport:
+    def has_a_row() -> bool:
+        with suppress(Unreadable):
+            rows = rows_of(outputs.path, outputs.id_key) if os.path.exists(outputs.path) else ()
+            return any(key is not None for _, key, _ in rows)
+        return False
+
+    first = _attempt(how, argv, stop_when=has_a_row)
+    went_well = first and (first.was_stopped or first.status == 0)
+    if not went_well or how.signals.cancel.is_set() or not has_a_row():
+        return _judged(how, first, outputs)[0]
+    before = outputs.ledger.expect_again(outputs.path)
+    report, verdict = _judged(how, _attempt(how, argv), outputs, resumed_at=before)
+    if not report.ok or not report.outputs:
+        return report
+    if report.outputs["rows"] == before:
+        summary = "It had written all its rows when it was stopped, so resuming was not tested."
+        step = "Give it more inputs, and have it write each row as it goes."
+        doubt = OUTPUTS_INVALID.finding(summary, step, confidence="unknown", severity="warning")
+    elif not report.outputs["expected"] and skips_only_at(outputs.path, outputs.id_key, before):
+        summary = "A row was lost: the ids count up by one, except where the program was stopped."
+        step = "Save the position only after its row is written."
+        doubt = OUTPUTS_INVALID.finding(summary, step, confidence="likely")
+    else:
+        return report
+    return replace(report_on(verdict, [doubt]), outputs=report.outputs)
+
+
+def swept(
+    how: Runner,
+    argv: Sequence[str],
+    outputs: Outputs | None,
+    name: str,
+    values: Sequence[str],
+    announce: Callable[[str], None],
+) -> ProgramReport:
+    rows = []
+    for value in values:
+        announce(f"{name}={value}")
+        own = outputs and replace(outputs, path=outputs.path.replace(f"{{{name}}}", value))
+        report = once(how, [word.replace(f"{{{name}}}", value) for word in argv], own)
+        program = report.program
+        step_s = program.steady_step_s or program.first_step_s
+        peaks = (program.peak_allocated_mib, program.peak_process_mib)
+        number = value if NUMBER.fullmatch(value) else None
+        rows.append(SweepRow(number, report.code, *peaks, step_s, value))
+        if not report.ok or how.signals.cancel.is_set():
+            break
+    return replace(report, sweep=tuple(rows))
+
+
+def _judged(
+    how: Runner, attempt: Attempt | None, outputs: Outputs | None, resumed_at: int | None = None
+) -> tuple[ProgramReport, Verdict]:
+    evidence = attempt.evidence if attempt else JobEvidence(how.target)
+    job, cancel = evidence.job, how.signals.cancel
+    if attempt is None or (attempt.line.starts_target and job.failed and not job.processes):
+        # No hook has run, so the interpreter itself may be what failed. A check words that.
+        found = check(how.target, Plan(device="cpu", quick=True), cancel)
+        if attempt is None or (found.stage == "interpreter" and not job.interrupted_by):
+            verdict = replace(judge_job(evidence), findings=found.findings, check=found)
+            return report_on(verdict), verdict
+    verdict = follow_up.judged(evidence, cancel)
+    if not outputs or job.exit_status != 0 or job.interrupted_by:
+        return report_on(verdict), verdict
+    audit = outputs.ledger.audit(outputs.path)
+    summary = {
+        "rows": audit.rows,
+        "bad": audit.bad,
+        "dimension": audit.dimension,
+        "expected": outputs.ledger.expected(),
+        "resumed_at": resumed_at,
+    }
+    invalid = [_invalid(audit, resumed=bool(resumed_at))] if audit.bad else []
+    return replace(report_on(verdict, invalid), outputs=summary), verdict
+
+
+def _invalid(audit: Audit, resumed: bool) -> Finding:
+    unlisted = audit.bad - len(audit.first_bad)
+    rows = "; ".join(audit.first_bad) + (f", and {unlisted} more" if unlisted else "")
+    if not resumed:
+        return OUTPUTS_INVALID.finding(f"In the outputs: {rows}.")
+    step = "On a restart, skip the ids that are written already, and append."
+    return OUTPUTS_INVALID.finding(f"After a stop and a second run: {rows}.", step)

@@ -1,0 +1,73 @@
+"""Which fixes `kernodeck fix` may apply, and how to call it for the same check."""
+
+from kernodeck._model.evidence import Evidence
+from kernodeck._model.plan import default_timeout
+from kernodeck._model.report import Finding, Report
+from kernodeck._model.text import local
+from kernodeck._packages.shell import Commands, Word
+
+
+def offer(report: Report) -> tuple[str, str] | None:
+    """The sentence and the command with which a check mentions `kernodeck fix`, if it applies."""
+    finding = next(iter(fixable(report)), None)
+    if finding is None or why_not(finding, report._evidence):
+        return None
+    which = "this next step" if len(report.findings) == 1 else f"the next step of {finding.code}"
+    sentence = f"kernodeck can take {which} for you. It asks first, and the change can be undone:"
+    return sentence, fix_command(report._evidence)
+
+
+def fixable(report: Report) -> list[Finding]:
+    """The errors, and then the warnings, whose fix is a change of packages."""
+    return [f for f in report.findings if f._change and f.severity != "note"]
+
+
+def why_not(finding: Finding, evidence: Evidence) -> str | None:
+    """The reason to print this finding's fix and not run it. None if it may be run."""
+    change, env = finding._change, evidence.environment
+    prefix, torch = evidence.python.prefix, evidence.package.origin
+    if change is None:
+        return "It changes only Python packages, and this next step is something else."
+    if evidence.run is None or evidence.target.via:
+        return "It changes only environments on this machine, without --via."
+    if finding.confidence == "unknown":
+        return "The cause is not known for sure, so the fix could be the wrong one."
+    if env.system_python or env.externally_managed:
+        return "This Python belongs to the system, and other programs may depend on it."
+    if not (prefix and env.owned):
+        return "This environment is not yours, or you cannot write to it."
+    if evidence.package.found and not (torch or "").startswith((f"{prefix}/", f"{prefix}\\")):
+        return "This PyTorch is installed outside the environment, where no undo would reach it."
+    if change.needs_a_person:
+        return "The first part of the next step is one that you must do yourself."
+    return None
+
+
+def fix_command(evidence: Evidence, undo: bool = False) -> str:
+    """`kernodeck fix` with the options of this check."""
+    target, plan = evidence.target, evidence.plan
+    commands = Commands(evidence)
+    # It always names the interpreter: in another folder or shell, the default is another one.
+    words: list[Word] = ["kernodeck", "fix", "--python", commands.python]
+    if undo:
+        return local(commands.here(*words, "--undo"))
+    if plan.device != "gpu":
+        words += ["--device", plan.device]
+    if plan.device_index:
+        words += ["--device-index", str(plan.device_index)]
+    if plan.all_devices:
+        words.append("--all-devices")
+    if plan.quick:
+        words.append("--quick")
+    if plan.checks:
+        words += ["--with", ",".join(plan.checks)]
+    if plan.expect_gpus is not None:
+        words += ["--expect-gpus", str(plan.expect_gpus)]
+    # A burn's timeout covers its whole load, and is more than a check may take.
+    if not plan.burn and plan.timeout != default_timeout(bool(plan.checks or plan.imports)):
+        words += ["--timeout", f"{plan.timeout:g}"]
+    for module in plan.imports:
+        words += ["--import", module]
+    for name, value in target.env.items():
+        words += ["--env", f"{name}={value}"] if value is not None else []
+    return local(commands.here(*words))

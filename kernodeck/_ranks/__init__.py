@@ -1,0 +1,1 @@
+"""What a job's processes are, where each one waits, and for whom."""

@@ -1,0 +1,1 @@
+"""What is saved and read back: reports, trials, and the explanation of a file."""

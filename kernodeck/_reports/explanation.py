@@ -1,0 +1,79 @@
+"""Findings from a code, a saved report or a log, through the same rules as a check."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import BinaryIO
+
+from kernodeck._logs import files, notebooks, own_output, verdict
+from kernodeck._logs.events import Judged
+from kernodeck._logs.excerpts import Excerpt, excerpt_of, excerpt_of_lines
+from kernodeck._model.evidence import Shell
+from kernodeck._model.explanation import Explanation, JobSummary
+from kernodeck._reports import saved, untrusted
+from kernodeck._rules.cause import CAUSES
+from kernodeck._support.decoding import NotText
+from kernodeck._support.errors import UsageError
+
+
+def explain_code(name: str) -> Explanation:
+    code = CAUSES[name]
+    passed = code.action == "none" and code.exit_code == 0
+    return Explanation("code", name, (code.finding(severity="note" if passed else None),))
+
+
+def explain_stream(source: str | BinaryIO, shell: Shell, name: str = "") -> Explanation:
+    """Raises UsageError for input that is empty, binary, too large, or a report it cannot read."""
+    chunks = files.text_of(source)
+    head, report = saved.read_report(chunks, salvage=True)
+    if report is not None:
+        return Explanation("report", *saved.findings_in(report))
+    excerpt = _excerpt(itertools.chain(head, chunks))
+    found = _of_logs([verdict.read(name, excerpt, shell)])
+    findings = own_output.with_quoted_verdict(found.findings, excerpt, name)
+    return replace(found, code=findings[0].code if findings else None, findings=findings)
+
+
+def explain_files(paths: Sequence[str], shell: Shell) -> Explanation:
+    """The logs of one job. Among several, one that is empty or binary is passed over."""
+    readings = []
+    for path in paths:
+        try:
+            readings.append(verdict.read(path, _excerpt(files.text_of(path)), shell))
+        except NotText:
+            continue
+        except UsageError as error:
+            raise UsageError(f"{path!r}: {error}") from None
+    if not readings:
+        raise UsageError("each of these files is empty or binary")
+    return _of_logs(readings)
+
+
+def _excerpt(chunks: Iterator[str]) -> Excerpt:
+    start = next(chunks, "")
+    chunks = itertools.chain([start], chunks)
+    if notebooks.is_notebook(start):
+        return excerpt_of_lines(notebooks.printed_by(chunks))
+    return excerpt_of(chunks)
+
+
+def _of_logs(readings: Sequence[verdict.Reading]) -> Explanation:
+    found = verdict.judge(readings)
+    findings, root = tuple(map(untrusted.with_safe_commands, found.findings)), found.root
+
+    def ranks(events: Sequence[Judged]) -> tuple[int, ...]:
+        others = {one.event.rank for one in events} - {root.event.rank if root else None}
+        return tuple(sorted(rank for rank in others if rank is not None))
+
+    alike = (one.event.quote for one in (root, *found.alike) if one)
+    job = JobSummary(
+        files=len(readings),
+        advice=verdict.advice_for(findings[0]) if findings else None,
+        ranks_alike=ranks(found.alike),
+        ranks_affected=ranks(found.victims),
+        is_order_known=found.is_order_known,
+        errors_skipped=sum(reading.skipped for reading in readings),
+        _node=root.event.node if root else None,
+        _files_alike=len({quote.file for quote in alike if quote}),
+    )
+    return Explanation("log", findings[0].code if findings else None, findings, job=job)

@@ -1,0 +1,121 @@
+"""The GPU does not start or does not compute, and nothing singles out the cause."""
+
+from kernodeck._gpu.errors import Cuda
+from kernodeck._gpu.log_patterns import CUDNN_PART_MISSING, MIG_COUNT, MISSING_LIBRARY, UNUSABLE
+from kernodeck._model.plan import COMPUTE_STAGES, DRIVER_STAGES
+from kernodeck._model.report import Blame
+from kernodeck._rules.build.reinstall import same_build
+from kernodeck._rules.candidates import candidates
+from kernodeck._rules.case import Case
+from kernodeck._rules.cause import CAUSES, OPTIONAL, Findings, Tier
+from kernodeck._rules.wording import raised
+from kernodeck._text.phrases import pattern
+
+DRIVER_INIT_FAILED = CAUSES["driver_init_failed"]
+COMPUTE_FAILED = CAUSES["compute_failed"]
+
+SMI_NO_DEVICES = pattern("no devices were found")
+BLAS_FAILED = pattern(
+    "cublas runtime error",
+    ("cublas_status_", "cublas_status_(?:execution_failed|not_initialized|internal_error)"),
+)
+CUDNN_FAILED = pattern(
+    (
+        "cudnn_status_",
+        "cudnn_status_(?:execution_failed|not_initialized|internal_error|mapping|bad_param)",
+    ),
+    "was unable to find an engine to execute",
+)
+KERNEL_FAULTS = (*range(Cuda.ILLEGAL_ADDRESS, Cuda.LAUNCH_FAILED + 1), Cuda.UNKNOWN)
+
+
+@DRIVER_INIT_FAILED.rule(*DRIVER_STAGES, needs_stage=True, tier=Tier.UNKNOWN)
+def driver_failed(case: Case) -> Findings:
+    if case.backend == "mps":
+        summary = "PyTorch cannot use Metal here."
+        step = "Update macOS. In a virtual machine or sandbox, run on the Mac itself."
+        yield DRIVER_INIT_FAILED.finding(summary, step, confidence="unknown")
+    else:
+        summary = f"The driver did not start{raised(case)}."
+        blame: Blame | None = (
+            "host" if case.evidence.libcuda.init else None
+        )  # It fails without torch too.
+        yield DRIVER_INIT_FAILED.finding(summary, confidence="unknown", blame=blame)
+
+
+@COMPUTE_FAILED.rule(*COMPUTE_STAGES, needs_stage=True, tier=Tier.UNKNOWN)
+def compute_failed(case: Case) -> Findings:
+    step = same_build(case).step if case.evidence.plan.device == "cpu" else None
+    summary = f"The computation failed in {case.call or case.stage}{raised(case)}."
+    yield COMPUTE_FAILED.finding(summary, step, confidence="unknown")
+
+
+@COMPUTE_FAILED.rule(
+    *COMPUTE_STAGES,
+    OPTIONAL,
+    needs_stage=True,
+    tier=Tier.CIRCUMSTANTIAL,
+    supersedes=("arch_unsupported",),
+)
+def own_kernel_faulted(case: Case) -> Findings:
+    """kernodeck's small kernels do not fault on a sound GPU. An imported package's may."""
+    if case.cuda_error(*KERNEL_FAULTS) and not case.subject:
+        summary = f"The computation failed in {case.call or case.stage}{raised(case)}."
+        yield COMPUTE_FAILED.finding(summary, confidence="unknown", blame="hardware")
+
+
+@DRIVER_INIT_FAILED.rule(tier=Tier.UNKNOWN)
+def ambiguous(case: Case) -> Findings:
+    """Without the stage and the machine's facts, one symptom has several possible causes."""
+    text = case.text
+    if case.stage:
+        return
+    if case.finds_no_driver:
+        possible: tuple[str, ...] = (
+            "driver_missing",
+            "container_no_gpu",
+            "libcuda_missing",
+            "no_gpu",
+            "wsl_setup",
+        )
+        old = ("driver_too_old",) if case.cuda_error(Cuda.INSUFFICIENT_DRIVER) else ()
+        yield from candidates(
+            "PyTorch found no usable driver.", *old, *possible, "wrong_vendor_build"
+        )
+    elif any(name.startswith("libcuda.so") for name in text.values(MISSING_LIBRARY)):
+        possible = ("libcuda_missing", "container_no_gpu", "driver_missing", "no_gpu", "wsl_setup")
+        yield from candidates("libcuda was not found.", *possible)
+    elif case.cuda_error(Cuda.INVALID_DEVICE) or text.has(SMI_NO_DEVICES):
+        yield from candidates("The driver could not list the GPUs.", "gpu_lost", "devices_masked")
+    elif text.has(MIG_COUNT):
+        seen = "PyTorch counted more GPUs than CUDA gave it."
+        yield from candidates(seen, "mig_setup", "devices_masked")
+    elif case.cuda_error(Cuda.NO_DEVICE):
+        possible = (
+            "devices_masked",
+            "device_permission",
+            "container_no_gpu",
+            "driver_not_loaded",
+            "no_gpu",
+        )
+        yield from candidates("PyTorch saw no GPU.", *possible)
+    elif text.has(CUDNN_PART_MISSING):
+        seen = "cuDNN could not load one of its parts."
+        yield from candidates(seen, "library_missing", "library_shadowed", "wsl_setup")
+    elif text.has(BLAS_FAILED):
+        yield from candidates(
+            "cuBLAS failed.", "out_of_memory", "library_shadowed", "compute_failed"
+        )
+    elif text.has(CUDNN_FAILED):
+        possible = ("out_of_memory", "library_shadowed", "arch_unsupported", "compute_failed")
+        yield from candidates("cuDNN failed.", *possible)
+    elif case.cuda_error(Cuda.NOT_INITIALIZED) and not case.starting:
+        yield from candidates("CUDA did not start.", "fork_after_cuda", "driver_init_failed")
+    elif case.cuda_errors:
+        code = "driver_init_failed" if case.starting else "compute_failed"
+        yield from candidates(f"CUDA reported error {case.cuda_errors[0]}.", code)
+    elif text.has(UNUSABLE) and case.backend != "mps" and not case.evidence.torch.available:
+        build = ("cpu_build",) if case.backend is None else ()
+        driver = () if case.driver_version else ("driver_missing", "container_no_gpu")
+        others = ("devices_masked", "device_permission", "uvm_unavailable")
+        yield from candidates("CUDA is not available.", *build, *driver, *others)

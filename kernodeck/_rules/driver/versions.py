@@ -1,0 +1,179 @@
+"""The driver is there, but it or its libcuda is of the wrong version."""
+
+import re
+
+from kernodeck._gpu import tables
+from kernodeck._gpu.errors import NONE_VISIBLE, WRONG_LIBCUDA, Cuda, Nvml
+from kernodeck._gpu.log_patterns import OLD_DRIVER, UNUSABLE
+from kernodeck._gpu.tables import numbers
+from kernodeck._model.text import private
+from kernodeck._rules.build.reinstall import another_build
+from kernodeck._rules.case import Case
+from kernodeck._rules.cause import CAUSES, CUDA, OPTIONAL, WORK_STAGES, Findings, Tier
+from kernodeck._rules.first_failure import architectures
+from kernodeck._rules.importing.shadowing import drop_entries
+from kernodeck._text.phrases import pattern
+
+DRIVER_TOO_OLD = CAUSES["driver_too_old"]
+DRIVER_MISMATCH = CAUSES["driver_mismatch"]
+DRIVER_STUB = CAUSES["driver_stub"]
+FORWARD_COMPAT_UNSUPPORTED = CAUSES["forward_compat_unsupported"]
+
+API_MISMATCH = pattern("nvrm: api mismatch")
+COMPATIBILITY_ON = pattern("forward compatibility mode enabled")
+IMAGE_TOO_NEW = pattern(("unsatisfied condition: cuda>=", r"cuda>=(\d{1,2}\.\d)"))
+
+
+def _libcuda_in(case: Case, folder: str) -> bool:
+    return bool(re.search(rf"/{folder}(/lib[\w.]*)?/libcuda", case.evidence.libcuda.path or ""))
+
+
+def libcuda_path(case: Case) -> str:
+    return private(f" ({case.evidence.libcuda.path})", "") if case.evidence.libcuda.path else ""
+
+
+@DRIVER_STUB.rule(
+    "driver", backends=CUDA, needs_stage=True, tier=Tier.PROVED, supersedes=("library_shadowed",)
+)
+def another_libcuda(case: Case) -> Findings:
+    """Proved by experiment: LD_LIBRARY_PATH leads to a libcuda that is not the driver's."""
+    cure = case.cure("entry", "LD_LIBRARY_PATH")
+    if cure is None or not (case.cuda_error(*WRONG_LIBCUDA) or case.text.has(OLD_DRIVER)):
+        return
+    if case.cuda_error(Cuda.STUB_LIBRARY) or _libcuda_in(case, "stubs"):
+        code, what = DRIVER_STUB, "The toolkit's stub of libcuda"
+    elif case.cuda_error(Cuda.COMPAT_UNSUPPORTED):
+        code, what = FORWARD_COMPAT_UNSUPPORTED, "A forward-compatibility libcuda"
+    else:
+        code, what = DRIVER_MISMATCH, "Another driver's libcuda"
+    proof, step, command = drop_entries(case, cure)
+    summary = f"{what} hides the driver's own: CUDA starts {proof}."
+    yield code.finding(summary, step, command, action="change_setting")
+
+
+@DRIVER_STUB.rule(
+    "driver",
+    OPTIONAL,
+    backends=CUDA,
+    supersedes=("driver_mismatch", "forward_compat_unsupported", "driver_too_old"),
+)
+def stub(case: Case) -> Findings:
+    if case.cure("entry", "LD_LIBRARY_PATH"):
+        return  # An experiment has shown which folder it is.
+    if case.cuda_error(Cuda.STUB_LIBRARY) or _libcuda_in(case, "stubs"):
+        summary = (
+            f"The libcuda that loads{libcuda_path(case)} is the toolkit's stub, not the driver's."
+        )
+        no_other = any(x.cured is False for x in case.experiments("entry", "LD_LIBRARY_PATH"))
+        other = "If no other libcuda.so.1 is there, install the driver or give the container a GPU."
+        yield DRIVER_STUB.finding(summary, alternative=other if no_other else None)
+
+
+@DRIVER_MISMATCH.rule(
+    "driver",
+    OPTIONAL,
+    backends=CUDA,
+    supersedes=("forward_compat_unsupported", "driver_too_old", "fabric_not_ready"),
+)
+def mismatch(case: Case) -> Findings:
+    code, library, module = (
+        DRIVER_MISMATCH,
+        case.library_version,
+        case.evidence.host.module_version,
+    )
+    compat, on_disk = _libcuda_in(case, "compat"), case.evidence.kernel.disk_version
+    differ = bool(library and module and library != module and not compat)
+    said = case.nvml_error(Nvml.VERSION_MISMATCH) or (
+        case.stage is None and case.text.has(API_MISMATCH)
+    )
+    unexplained = not (case.stage and (case.cuda_error(*NONE_VISIBLE) or case.finds_no_driver))
+    if not (case.cuda_error(Cuda.DRIVER_MISMATCH) or ((said or differ) and unexplained)):
+        return
+    summary = code.meaning
+    if library and module and library != module:
+        summary = (
+            f"libcuda{libcuda_path(case)} is from driver {library}, and the kernel runs {module}."
+        )
+    if compat or (case.evidence.host.container and not said):
+        step = (
+            "Let the host's libcuda load: remove the image's cuda-compat package, or put the "
+            "driver's folder first on LD_LIBRARY_PATH."
+        )
+        yield code.finding(
+            summary,
+            step,
+            alternative=None if compat else "If the host's driver was just updated, reboot it.",
+            confidence="confirmed" if compat else "likely",
+            action="change_setting",
+        )
+    elif on_disk and library and on_disk != library:
+        step = (
+            f"A reboot will not help, as the module on disk is {on_disk}. Reinstall the driver so "
+            "that all its packages are of one version, then reboot."
+        )
+        yield code.finding(summary, step, action="update_driver")
+    elif on_disk and on_disk == library:
+        yield code.finding(summary, f"Reboot, which loads the module {on_disk} that is on disk.")
+    else:
+        image = "In a container, remove the image's cuda-compat package instead."
+        yield code.finding(summary, alternative=None if case.stage or said else image)
+
+
+@FORWARD_COMPAT_UNSUPPORTED.rule("driver", OPTIONAL, backends=CUDA, supersedes=("driver_too_old",))
+def forward_compat(case: Case) -> Findings:
+    if not case.cuda_error(Cuda.COMPAT_UNSUPPORTED):
+        return
+    settled = _libcuda_in(case, "compat")
+    yield FORWARD_COMPAT_UNSUPPORTED.finding(confidence="confirmed" if settled else "likely")
+    if not (case.stage or case.evidence.host.container):
+        summary = "Outside a container, error 804 also follows a driver update with no reboot."
+        yield DRIVER_MISMATCH.finding(summary, confidence="likely")
+
+
+@DRIVER_TOO_OLD.rule(*WORK_STAGES, backends=CUDA, supersedes=("arch_unsupported",))
+def too_old(case: Case) -> Findings:
+    e, supported = case.evidence, case.driver_cuda
+    built = e.torch.cuda or case.text.value(IMAGE_TOO_NEW)
+    older = bool(built and supported and numbers(supported)[0] < numbers(built)[0])
+    said = case.text.has(OLD_DRIVER) or case.text.has(IMAGE_TOO_NEW)
+    if case.cuda_error(
+        Cuda.NEEDS_NEWER_DRIVER, Cuda.UNSUPPORTED_PTX
+    ):  # The one time that a lower minor version matters.
+        yield DRIVER_TOO_OLD.finding(
+            "The code needs a feature that this driver does not have.",
+            "Update the NVIDIA driver to one that supports the build's CUDA version in full.",
+            action="update_driver",
+        )
+        return
+    bridged = e.torch.available or case.context.has(COMPATIBILITY_ON)
+    failed = case.stage == "driver" if case.stage else case.may_concern_gpu and not bridged
+    seen = case.stage or said or case.cuda_errors or case.context.has(UNUSABLE)
+    if not (
+        said or (older and failed) or (case.cuda_error(Cuda.INSUFFICIENT_DRIVER) and supported)
+    ):
+        return
+    floor = built and tables.driver_floor(built, e.python.system)
+    driver = f"Driver {case.driver_version}" if case.driver_version else "The driver"
+    summary = f"{driver} supports CUDA {supported}" if supported else f"{driver} is too old"
+    summary += (
+        f"; this PyTorch needs CUDA {numbers(built)[0]}" if built else ", too old for this build"
+    )
+    summary += f" (driver {floor} or later)." if floor else "."
+    update = f"update the NVIDIA driver{f' to {floor} or later' if floor else ''}."
+    capability = case.gpu.capability if case.gpu else None
+    last, archs = tables.last_driver(capability), architectures(e)
+    # A newer driver is no way out if it drops the card, or if this build lacks its kernels.
+    futile = (last and floor and last < numbers(floor)[0]) or (
+        capability and archs and not tables.has_kernels(archs, capability, e.torch.cuda)
+    )
+    if not supported or case.text.has(IMAGE_TOO_NEW):
+        older_build = "Or use an image, or a PyTorch, that was built for an older CUDA."
+        yield DRIVER_TOO_OLD.finding(
+            summary, f"U{update[1:]}", alternative=older_build, action="update_driver"
+        )
+    else:
+        remedy = another_build(case, "cuda")
+        alternative = None if futile else f"Or {update}"
+        yield from remedy.findings(
+            DRIVER_TOO_OLD, summary, "confirmed" if seen else "likely", alternative
+        )

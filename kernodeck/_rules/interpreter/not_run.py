@@ -1,0 +1,119 @@
+"""A target that was not to be run, or a node that was not to be had."""
+
+from kernodeck._model.plan import STAGES
+from kernodeck._model.report import Finding
+from kernodeck._model.text import private
+from kernodeck._rules.case import Case
+from kernodeck._rules.cause import ANY_KIND, CAUSES, Findings, Tier
+from kernodeck._rules.hang_or_crash import (
+    DRIVER_TIMEOUT,
+    HANG_AND_CRASH,
+    STARTUP_TIMEOUT,
+    phase_of,
+    where,
+)
+from kernodeck._rules.interpreter.launch import INTERPRETER_BROKEN, INTERPRETER_NOT_FOUND
+from kernodeck._text.phrases import pattern
+
+NOT_CHECKED = CAUSES["not_checked"]
+NODE_UNREACHABLE = CAUSES["node_unreachable"]
+
+STATE_SUFFIXES = {
+    "*": "not responding",
+    "~": "powered off",
+    "#": "powering up",
+    "!": "about to power down",
+    "%": "powering down",
+    "$": "reserved for maintenance",
+    "@": "waiting for a reboot",
+    "^": "rebooting",
+    "-": "planned for a job",
+}
+
+
+@NOT_CHECKED.rule("interpreter", needs_stage=True, kinds=ANY_KIND, tier=Tier.PREREQUISITE)
+def refused(case: Case) -> Findings:
+    """A target that was not to be run, or not to be had."""
+    problem, detail, code = case.run.launch_problem, case.run.launch_detail, NOT_CHECKED
+    if problem == "untrusted":
+        yield code.finding(f"It was not run, as {private(detail, 'it may not be your own')}.")
+    elif problem == "wrapped_kernel":
+        step = "Check it with --via and the wrapper in its kernel.json."
+        yield code.finding("This kernel starts Python through a wrapper, which was not run.", step)
+    elif problem == "serverless_kernel":
+        summary = "This kernel uses the Jupyter server's own Python, and no jupyter is on PATH."
+        yield code.finding(summary, "Name the server's interpreter with --python.")
+    elif problem == "bad_kernel":
+        file = private(case.evidence.target.python, "Its kernel.json")
+        summary = f"{file} {private(detail, 'is not usable')}."
+        step = (
+            "Install the kernel again (python -m ipykernel install --user), or remove its folder."
+        )
+        yield INTERPRETER_BROKEN.finding(summary, step, action="change_setting")
+    elif problem == "survivor":
+        summary = "An earlier check's worker is stuck and cannot be killed, so none was started."
+        yield DRIVER_TIMEOUT.finding(summary)
+    elif problem == "waited":
+        summary = "Waiting for another probe of this target used up the time."
+        step = "Check again. If it stays, look for a kernodeck process that is stopped."
+        yield STARTUP_TIMEOUT.finding(summary, step)
+    elif problem == "silent":
+        yield NODE_UNREACHABLE.finding(
+            "The node did not answer in time.", "Log in there to see what it waits for."
+        )
+    elif problem == "node_state":
+        yield _slurm_state(detail or "")
+    elif problem == "no_allocation":
+        summary = f"Slurm started no job on the nodes{private(f': {detail}', '')}."
+        yield code.finding(
+            summary, "Correct --partition or --srun-option, or name only free nodes."
+        )
+    elif problem == "none_found":
+        yield INTERPRETER_NOT_FOUND.finding(
+            "No Python environment was found.", "Name a folder that holds some."
+        )
+
+
+def _slurm_state(state: str) -> Finding:
+    """sinfo gives a word, and may add a sign to it."""
+    word, sign = "".join(filter(str.isalpha, state))[:20], state[-1:]
+    if word in ("idle", "powereddown", "poweringdown", "poweringup") and sign != "*":
+        summary = f"Slurm has this node as {STATE_SUFFIXES.get(sign, word)}."
+        return NOT_CHECKED.finding(summary, "Check it when it is ready.", action="none")
+    if word in ("allocated", "completing", "mixed", "reserved", "planned") and sign != "*":
+        summary = "Slurm has given this node to other jobs."
+        step = "Check it when it is free, or over ssh."
+        return NOT_CHECKED.finding(summary, step, action="none")
+    aside = f", and {STATE_SUFFIXES[sign]}" if sign in STATE_SUFFIXES else ""
+    known = f"Slurm has this node as {word}{aside}."
+    summary = "Slurm does not know this node." if state == "unknown" else known
+    return NODE_UNREACHABLE.finding(summary, "See why with sinfo -R, or check it over ssh.")
+
+
+DISCONNECTED = pattern(
+    "closed by remote host",
+    "client_loop: send disconnect",
+    "connection reset by",
+    "timeout, server",
+)
+
+
+@NODE_UNREACHABLE.rule(*STAGES, "burn", "links", needs_stage=True, kinds=("crash",))
+def cut_off(case: Case) -> Findings:
+    """255 is ssh's own status: the connection broke, or a signal ended the far side."""
+    run = case.run
+    if not case.evidence.target.reparsed or run.exit_status != 255 or run.signal:
+        return
+    step = "Check again. If it recurs, look at that machine's system log."
+    if case.text.has(DISCONNECTED):
+        yield NODE_UNREACHABLE.finding(f"The connection broke {where(case)}.", step)
+    else:
+        summary = f"The interpreter was killed {where(case)}, or the connection broke."
+        code = HANG_AND_CRASH[phase_of(case)][1]
+        yield code.finding(summary, step, confidence="unknown", action="investigate")
+
+
+@NODE_UNREACHABLE.rule("interpreter", needs_stage=True)
+def ssh_failed(case: Case) -> Findings:
+    if case.evidence.target.reparsed and case.run.exit_status == 255 and not case.run.greeted:
+        yield NODE_UNREACHABLE.finding("ssh could not reach the machine, or not log in.")

@@ -1,0 +1,1 @@
+"""The rules about a job that `run` or `attach` has watched."""

@@ -1,0 +1,171 @@
+"""A watched job has stalled, or its ranks have waited for one another in vain."""
+
+from collections.abc import Sequence
+
+from kernodeck._model.job import Collective, JobEvidence, Process
+from kernodeck._model.report import Confidence, Finding
+from kernodeck._model.run import Frame
+from kernodeck._ranks.collectives import absence, mismatch
+from kernodeck._ranks.rank_stacks import describe, locate, ranks_named, standoff
+from kernodeck._rules.case import Case
+from kernodeck._rules.cause import CAUSES, Findings, Tier
+from kernodeck._rules.jobs.wording import about_a_job, at_line, name_of, when
+
+COLLECTIVE_MISMATCH = CAUSES["collective_mismatch"]
+COLLECTIVE_TIMEOUT = CAUSES["collective_timeout"]
+PROGRAM_STALLED = CAUSES["program_stalled"]
+
+GPU_LIBRARIES = ("libcuda.", "libnvidia-ml.", "libnccl.", "libamdhip64.", "libhsa-runtime64.")
+SAME_ORDER = (
+    "Make every rank call the same collectives in the same order. Look for one that is inside a "
+    "condition, such as `if rank == 0`."
+)
+SAME_BATCHES = (
+    "Give every rank the same number of batches, as DistributedSampler does, and no collective "
+    "that only some ranks reach. With DistributedDataParallel, model.join() allows uneven inputs."
+)
+FIND_THE_WAIT = (
+    "Look at why that rank stays there while the others go on. If it only needs more time, "
+)
+
+
+def ranks_of(evidence: JobEvidence) -> list[Process]:
+    return [one for one in evidence.job.launch(evidence.subject.launch) if one.rank is not None]
+
+
+def last_frames(process: Process) -> Sequence[Frame]:
+    """Where it was at the end: its exception's traceback, or else its last known stack."""
+    raised = process.observed.raised or (None if process.frames else process.observed.in_flight)
+    return raised.error.frames if raised else process.frames
+
+
+def _stall(evidence: JobEvidence) -> str:
+    seconds = evidence.job.stalled_after_s
+    return f"The job made no progress for {seconds:g} s. " if seconds else ""
+
+
+def _has_left(process: Process) -> bool:
+    return process.identity.left_at is not None or process.identity.exiting_at is not None
+
+
+@COLLECTIVE_MISMATCH.rule(kinds=("timeout",))
+@about_a_job
+def recorded_other_calls(evidence: JobEvidence, case: Case) -> Findings:
+    ranks = {one.rank: one for one in ranks_of(evidence)}
+    found = mismatch(list(ranks.values()))
+    if found is None:
+        return
+    names_differ = len({call.name for call, _ in found.calls}) > 1
+
+    def place(call: Collective, process: Process) -> str:
+        """A rank may have gone on after the call, and then its stack is of something else."""
+        is_last = any(group.calls[-1:] == (call,) for group in process.groups)
+        return at_line(last_frames(process)) if is_last else ""
+
+    sides = [
+        f"{ranks_named(callers).capitalize()} called {call.name}"
+        f"{'' if names_differ else f' on {call.tensors}'}{place(call, ranks[callers[0]])}."
+        for call, callers in found.calls[:3]
+    ]
+    summary = f"The ranks disagree on collective number {found.calls[0][0].number}."
+    step = SAME_ORDER if names_differ else "Give that collective tensors of one size and type."
+    yield COLLECTIVE_MISMATCH.finding(" ".join([summary, *sides]), step, rank=found.rank)
+
+
+@PROGRAM_STALLED.rule(kinds=("timeout",), tier=Tier.CIRCUMSTANTIAL)
+@about_a_job
+def rank_is_absent(evidence: JobEvidence, case: Case) -> Findings:
+    """By the flight recorder, or else by the ranks' stacks."""
+    ranks = {one.rank: one for one in ranks_of(evidence) if one.rank is not None}
+    if len(ranks) < 2:
+        return
+    if found := absence(list(ranks.values())):
+        waiting = f"{ranks_named(found.waiting)} waited in {found.call.name}"
+        yield _absent(evidence, [ranks[rank] for rank in found.absent], waiting, "confirmed")
+        return
+    gone = [one for one in ranks.values() if _has_left(one) and not last_frames(one)]
+    if gone and len(gone) < len(ranks):
+        yield _absent(evidence, gone, "the others waited for it", "likely")
+        return
+    stacks = {rank: last_frames(one) for rank, one in ranks.items()}
+    seen = standoff(stacks, evidence.subject.identity.world_size)
+    if seen.kind == "mismatch":
+        summary = _stall(evidence) + describe(seen)
+        yield COLLECTIVE_MISMATCH.finding(summary, SAME_ORDER, confidence="likely", rank=seen.rank)
+    elif seen.kind == "absent":
+        absent = [ranks[rank] for group in seen.suspects for rank in group.ranks]
+        others = [rank for group in seen.others for rank in group.ranks]
+        call = seen.others[-1].position.collective or "a collective"
+        yield _absent(evidence, absent, f"{ranks_named(others)} waited in {call}", "likely")
+
+
+def _absent(
+    evidence: JobEvidence, absent: list[Process], waiting: str, confidence: Confidence
+) -> Finding:
+    # A rank that waits in a call such as recv() is held up by another, if there is one.
+    absent = [one for one in absent if not locate(last_frames(one)).collective] or absent
+    first = absent[0]
+    names = ranks_named([one.rank or 0 for one in absent]).capitalize()
+    it = "It" if len(absent) == 1 else f"Rank {first.rank}"
+    if _has_left(first) and not (first.observed.raised or first.observed.in_flight):
+        summary = f"{names} finished after {first.program.steps} steps and left, while {waiting}."
+        return COLLECTIVE_MISMATCH.finding(
+            summary, SAME_BATCHES, confidence=confidence, rank=first.rank
+        )
+    frames = last_frames(first)
+    doing = locate(frames).doing or "outside any collective"
+    after = f" after step {first.program.steps}" if first.program.steps else ""
+    summary = f"{_stall(evidence)}{names} never arrived while {waiting}."
+    summary += f" {it} was {doing}{after}{at_line(frames)}{_inside(first)}."
+    if evidence.job.stalled_after_s:
+        step = FIND_THE_WAIT + "allow that with --stall."
+        return PROGRAM_STALLED.finding(summary, step, confidence=confidence, rank=first.rank)
+    step = FIND_THE_WAIT + "raise the timeout of init_process_group."
+    return COLLECTIVE_TIMEOUT.finding(summary, step, confidence=confidence, rank=first.rank)
+
+
+def _inside(process: Process) -> str:
+    """A waiting thread's stack holds stale addresses too, so only a GPU's library is worth naming."""
+    library = process.library or ""
+    return f", inside {library}" if library.startswith(GPU_LIBRARIES) else ""
+
+
+def whereabouts(evidence: JobEvidence) -> str:
+    """Where the ranks were, or the one process."""
+    process, ranks = evidence.subject, ranks_of(evidence)
+    if len(ranks) > 1:
+        stacks = {one.rank or 0: last_frames(one) for one in ranks}
+        return describe(standoff(stacks, process.identity.world_size))
+    raised = process.observed.raised
+    place = when(process, raised.phase if raised else process.program.failed_in)
+    place += at_line(last_frames(process)) + _inside(process)
+    return f"{name_of(process)} was last seen{place}." if place else ""
+
+
+@PROGRAM_STALLED.rule(kinds=("timeout",), tier=Tier.WEAK)
+@about_a_job
+def no_progress(evidence: JobEvidence, case: Case) -> Findings:
+    if evidence.job.stalled_after_s:
+        yield PROGRAM_STALLED.finding((_stall(evidence) + whereabouts(evidence)).strip())
+
+
+@PROGRAM_STALLED.remark()
+@about_a_job
+def prints_and_takes_no_step(evidence: JobEvidence, case: Case) -> Findings:
+    quiet = evidence.job.quiet
+    if quiet and not evidence.job.stalled_after_s:
+        yield quiet_warning(quiet.seconds, quiet.step, quiet.stacks)
+
+
+def quiet_warning(seconds: float, step: int, processes: Sequence[Process]) -> Finding:
+    summary = f"After step {step}, the program took no step for {seconds:g} s, but went on writing."
+    rank = None
+    if len(processes) > 1:
+        seen = standoff({one.rank or 0: one.frames for one in processes})
+        summary, rank = f"{summary} {describe(seen)}", seen.rank
+    elif processes and processes[0].frames:
+        summary += f" Its main thread was outside any step{at_line(processes[0].frames)}."
+    advice = "Look at that line. Output counts as progress, so --stall does not end such a program."
+    return PROGRAM_STALLED.finding(
+        summary, advice, confidence="likely", severity="warning", rank=rank
+    )

@@ -1,0 +1,178 @@
+"""A compiled package was built for another PyTorch, CUDA or GPU."""
+
+import re
+
+from kernodeck._model.report import Finding, Severity
+from kernodeck._packages import packages
+from kernodeck._packages.managers import COMPANIONS
+from kernodeck._rules.build.reinstall import matching_companion
+from kernodeck._rules.case import Case
+from kernodeck._rules.cause import CAUSES, OPTIONAL, Findings, Tier
+from kernodeck._rules.packages.lacks import lack_in
+from kernodeck._rules.packages.missing import is_compiled_part
+from kernodeck._rules.wording import sentence
+from kernodeck._text.phrases import pattern
+
+EXTENSION_MISMATCH = CAUSES["extension_mismatch"]
+
+OF_TORCH = pattern(
+    ("torchvision::", r"(torchvision)::\w{1,30} does not exist"),
+    (
+        "No such operator",
+        r"no such operator (torchvision|torchaudio|xformers|torch_scatter|torch_sparse)::",
+    ),
+    ("can't load C++/CUDA extensions", "(xformers) can't load"),
+    ("were compiled with different cuda", "pytorch and (torchvision|torchaudio) were compiled"),
+    ("partially initialized module 'torchvision'", "'(torchvision)' has no attribute 'extension'"),
+    "couldn't load custom C++ ops",
+    ("Unknown builtin op: torchvision", "op: (torchvision)::"),
+)
+TORCH_SYMBOL = pattern(
+    (
+        "undefined symbol",
+        r"undefined symbol:? (?:_Z\w{0,6}?\d(?:c10|at|torch|caffe2)|aoti_torch|torch_|THP)",
+    ),
+    ("Library not loaded", r"not loaded: @rpath/lib(?:torch|c10)"),
+    ("Symbol not found", r"symbol not found.{0,40}__Z\w{0,60}?\d(?:c10|at|torch)"),
+)
+SYMBOL_IN_FILE = pattern(("undefined symbol", r"(\S{1,400}\.so[.\d]{0,12}): undefined symbol"))
+COMPILED_FILE = pattern(
+    ("-packages", r"-packages[\\/](\w{1,60})[\w\\/.-]{0,200}\.(?:so|pyd|dylib)\b")
+)
+NO_GPU_OPERATOR = pattern(
+    (
+        "with arguments from the 'CUDA' backend",
+        r"could not run '(torchvision|torchaudio|xformers)::",
+    )
+)
+WITH_OWN_KERNELS = (
+    "auto_gptq",
+    "awq",
+    "bitsandbytes",
+    "causal_conv1d",
+    "deepspeed",
+    "detectron2",
+    "diff_gaussian_rasterization",
+    "flash_attn",
+    "flashinfer",
+    "gsplat",
+    "mamba_ssm",
+    "mmcv",
+    "mmdet",
+    "pytorch3d",
+    "sageattention",
+    "sgl_kernel",
+    "tinycudann",
+    "torch_scatter",
+    "torch_sparse",
+    "torchvision",
+    "xformers",
+)
+NOTHING_LOADED = pattern(
+    (
+        "'NoneType' object has no attribute",
+        r"no attribute '\w{0,60}(?:fwd|bwd|forward|backward|cuda|_fp\d\d|kernel)",
+    )
+)
+# The package that a compiled module belongs to, where their names differ.
+PACKAGE_OF_MODULE = {
+    "flash_attn_2_cuda": "flash_attn",
+    "flash_attn_cuda": "flash_attn",
+    "selective_scan_cuda": "mamba_ssm",
+    "causal_conv1d_cuda": "causal_conv1d",
+    "fused_layer_norm_cuda": "apex",
+    "amp_C": "apex",
+    "_XLAC": "torch_xla",
+    "exllamav2_ext": "exllamav2",
+    "awq_inference_engine": "awq",
+    "transformer_engine_extensions": "transformer_engine",
+    "transformer_engine_torch": "transformer_engine",
+}
+
+
+def loader_of(case: Case) -> str | None:
+    """The package whose frame was loading a library. torch loads others' on their behalf."""
+    innermost = next(iter(packages.callers(case.error.frames)), None)
+    if any(re.search(r"\btorch[\\/]_*init_*\.py$", frame.file) for frame in case.error.frames[:4]):
+        return "torch"
+    if innermost and innermost.kind == "package":
+        return innermost.name
+    if innermost is None and (installed := case.context.value(COMPILED_FILE)):
+        return None if installed == "nvidia" else installed
+    return case.subject
+
+
+def mismatched(
+    case: Case,
+    package: str | None,
+    how: str = "was built for another PyTorch than",
+    severity: Severity | None = None,
+) -> Finding:
+    """The finding for a compiled package, with the matching release if the tables have it."""
+    code, version = EXTENSION_MISMATCH, case.evidence.torch.version or ""
+    package = PACKAGE_OF_MODULE.get(package or "", package)
+    name = packages.with_version(case.evidence, package) if package else "A compiled package"
+    summary = sentence(f"{name} {how} {version or 'the installed one'}.")
+    remedy = matching_companion(case, package) if package else None
+    if remedy is None:
+        return code.finding(
+            summary, _step_for(package), confidence=case.from_message, severity=severity
+        )
+    return code.finding(summary, remedy.step, remedy.command, severity=severity)
+
+
+def _step_for(package: str | None) -> str:
+    name = packages.shown(package, "that package") if package else "that package"
+    step = f"Install the release of {name} that was built for this PyTorch and its CUDA version"
+    if package in COMPANIONS:
+        return f"{step}: reinstall torch and {name} in one command, from one index."
+    return f"{step}, or rebuild it from source with --no-build-isolation --no-cache-dir."
+
+
+@EXTENSION_MISMATCH.rule(OPTIONAL, supersedes=("package_conflict",))
+def built_for_another_torch(case: Case) -> Findings:
+    if case.text.has(OF_TORCH):
+        yield mismatched(case, (case.text.value(OF_TORCH) or "torchvision").lower())
+    elif named := case.text.value(NO_GPU_OPERATOR):
+        yield mismatched(case, named, "was built without GPU support, unlike PyTorch")
+    elif file := case.text.value(SYMBOL_IN_FILE):
+        owner = packages.owner_of(file)
+        module = re.split(r"[\\/]", file)[-1].partition(".")[0]
+        by_its_name = module if packages.is_public(module) or module in PACKAGE_OF_MODULE else None
+        package = owner.name if owner.kind == "package" else loader_of(case) or by_its_name
+        if package not in ("torch", "nvidia") and (package or case.text.has(TORCH_SYMBOL)):
+            yield mismatched(case, package)
+    elif case.text.has(TORCH_SYMBOL) and loader_of(case) != "torch":
+        yield mismatched(case, loader_of(case))
+
+
+@EXTENSION_MISMATCH.rule(OPTIONAL, tier=Tier.WEAK)
+def compiled_part_is_none(case: Case) -> Findings:
+    """Such packages import without their compiled part, and fail at its first use."""
+    if case.text.has(NOTHING_LOADED) and (package := loader_of(case)) in WITH_OWN_KERNELS:
+        yield EXTENSION_MISMATCH.finding(
+            f"The compiled part of {package} did not load, or was never built.",
+            f"Install a wheel of {package} for this PyTorch and CUDA, or install the CUDA toolkit "
+            "and build it again.",
+            confidence="likely",
+        )
+
+
+@EXTENSION_MISMATCH.rule(OPTIONAL, tier=Tier.CIRCUMSTANTIAL)
+def compiled_part_missing(case: Case) -> Findings:
+    lack = lack_in(case)
+    if (
+        lack
+        and lack.is_of_module
+        and is_compiled_part(lack.what)
+        and not lack.what.startswith(("torch.", "numpy."))
+    ):
+        top = lack.what.partition(".")[0]
+        name = packages.shown(PACKAGE_OF_MODULE.get(top, top))
+        yield EXTENSION_MISMATCH.finding(
+            f"The compiled part of {name} is missing: it was not built, or was built for another "
+            "Python.",
+            f"Reinstall {name} with its compiled extension for this Python, PyTorch and CUDA. Do "
+            "not run from its source folder unless you built it there.",
+            confidence="likely",
+        )

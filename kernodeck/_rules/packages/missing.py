@@ -1,0 +1,169 @@
+"""A package is not installed."""
+
+import re
+import sys
+
+from kernodeck._gpu.log_patterns import NO_MODULE
+from kernodeck._model.report import Confidence, Finding
+from kernodeck._model.text import private
+from kernodeck._packages import packages
+from kernodeck._packages.managers import COMPANIONS, Manager
+from kernodeck._rules.build.reinstall import matching_companion
+from kernodeck._rules.case import Case
+from kernodeck._rules.cause import CAUSES, OPTIONAL, Findings, Tier
+from kernodeck._rules.wording import in_that_python, sentence
+from kernodeck._text.phrases import pattern
+
+PACKAGE_MISSING = CAUSES["package_missing"]
+# Their build needs the installed torch, which an isolated build does not see.
+BUILT_AGAINST_TORCH = ("flash_attn", "mamba_ssm", "causal_conv1d")
+PINS_TORCH = ("xformers", "torchtext", "intel_extension_for_pytorch", "torch_xla", "torch_directml")
+NOT_ON_WINDOWS = ("fcntl", "resource", "pwd", "grp", "termios", "uvloop", "vllm._C")
+_NAME = r"[`'\"]?([A-Za-z][\w.-]{1,40}?)[`'\"]?"
+# How libraries say that an optional package is absent.
+ASKED_FOR = pattern(
+    ("was not found in your environment", rf"requires the {_NAME} library but it was not"),
+    ("seems to be not installed", rf"the package {_NAME} seems to be not"),
+    ("No package metadata was found for", r"was found for ([\w.-]{2,40})"),
+    ("PackageNotFoundError: ", r"PackageNotFoundError: ([\w.-]{2,40})$"),
+    ("were not found in your environment", r"in your environment: ([\w.-]{2,40}?)[.,]"),
+    ("distribution was not found", r"The '([\w.-]{2,40})[^']{0,20}' distribution was not"),
+    (
+        "not installed",
+        rf"(?:^|[:.] |\s){_NAME}\s(?:(?:package|library|module) )?(?:is )?not installed",
+    ),
+    ("is required", rf"(?:^|[:.] |\s){_NAME}\s(?:(?:package|library|module) )?is required"),
+    ("install", rf"(?:please|need to|must|have to) install\s(?:the )?{_NAME}(?=[\s,]|\.?$|\. )"),
+    ("installed", rf"(?:make sure you|unless you|need to) have {_NAME}\sinstalled"),
+    ("backend is required", rf"{_NAME}\sbackend is required"),
+    ("has been moved to", rf"has been moved to the {_NAME} package"),
+    ("pip install", r"pip install\s(?:-U |--upgrade )?[`'\"]?([A-Za-z][\w-]{1,40})"),
+)
+XFORMERS_BLOCKED = pattern("No module 'xformers'. Proceeding without it")
+ABOUT_A_VERSION = pattern(
+    "upgrade", "latest version", "newer version", "but found", "is too old", "your version"
+)
+
+
+def is_compiled_part(module: str) -> bool:
+    return (
+        bool(
+            re.search(
+                r"(?:^|\.)(?:_C\w*|_ext|_\w*cuda\w*|_core)$|_cuda$|^amp_C$|^_ext\.|^_[a-z]\w+$",
+                module,
+            )
+        )
+        and module not in sys.stdlib_module_names
+    )
+
+
+@PACKAGE_MISSING.rule(OPTIONAL, tier=Tier.CIRCUMSTANTIAL)
+def no_such_module(case: Case) -> Findings:
+    module = (case.text.value(NO_MODULE) or "").rstrip(".")
+    top = module.partition(".")[0]
+    if module in NOT_ON_WINDOWS and case.evidence.python.system == "Windows":
+        summary = f"The program needs {module}, which does not exist on Windows."
+        step = "Run it on Linux, or under WSL 2."
+        yield PACKAGE_MISSING.finding(summary, step, action="change_interpreter")
+    elif module == "xformers.ops" and case.context.has(XFORMERS_BLOCKED):
+        summary = "The web UI keeps xformers from loading unless it is started with --xformers."
+        yield PACKAGE_MISSING.finding(summary, "Add that option.", action="change_setting")
+    elif module == "pip":
+        step = (
+            "Run `python -m ensurepip` with that Python, or create the environment again. On "
+            "Debian and Ubuntu, install python3-venv first."
+        )
+        yield PACKAGE_MISSING.finding("This Python has no pip.", step)
+    elif top and top != "torch" and top not in sys.stdlib_module_names:
+        # Python names the first part that it cannot find, so with a dot the package is there.
+        in_namespace = packages.is_installed_apart(module)
+        if (module == top or in_namespace or not packages.is_public(top)) and not is_compiled_part(
+            module
+        ):
+            yield missing(case, module)
+
+
+@PACKAGE_MISSING.rule(OPTIONAL, tier=Tier.CIRCUMSTANTIAL)
+def asked_for_by_a_library(case: Case) -> Findings:
+    if not case.has_exception and not re.search(
+        "requires|is required|metadata|seems to be|Please install", _said(case)
+    ):
+        return  # Outside an exception, such words are mostly advice.
+    if case.text.has(NO_MODULE) or case.text.has(ABOUT_A_VERSION):
+        return
+    named = (packages.module_named(name.rstrip(".")) for name in case.text.values(ASKED_FOR))
+    if module := next((name for name in named if name not in (None, "torch", "pip")), None):
+        yield missing(case, module, "likely")
+
+
+def _said(case: Case) -> str:
+    found = case.text.first(ASKED_FOR)
+    return found.line.text if found else ""
+
+
+def missing(case: Case, module: str, confidence: Confidence = "confirmed") -> Finding:
+    caller = next(iter(packages.callers(case.error.frames)), packages.Owner("user"))
+    if caller.name == module.partition(".")[0]:  # Its script was started by another Python.
+        caller = packages.Owner("user")
+    name = packages.shown(module, "a module")
+    summary = sentence(f"{caller.shown} needs {name}, which this Python does not have.")
+    if case.subject and case.subject.partition(".")[0] == module:  # It was asked for by --import.
+        summary = sentence(f"{name} is not installed for this interpreter.")
+    distribution = packages.distribution_of(module)
+    if module == "triton" and case.evidence.python.system == "Windows":
+        distribution = "triton-windows"
+    if distribution is None:
+        return _without_a_known_distribution(case, module, summary)
+    manager, step = Manager(case.evidence), f"Install {distribution}.{in_that_python(case)}"
+    if version := case.evidence.requirements.installed.get(packages.normalized(distribution)):
+        summary = f"{distribution} {version} is listed as installed, but {name} cannot be found."
+        command = manager.install(f"{distribution}=={version}", again=True)
+        return PACKAGE_MISSING.finding(
+            summary, "Reinstall it.", command, action="reinstall_package"
+        )
+    if module in COMPANIONS:  # The newest one would replace torch.
+        if remedy := matching_companion(case, module):
+            return PACKAGE_MISSING.finding(
+                summary, remedy.step, remedy.command, confidence=confidence
+            )
+        step = (
+            f"Install the {module} that goes with this PyTorch, from the same "
+            f"index.{in_that_python(case)}"
+        )
+        return PACKAGE_MISSING.finding(summary, step, confidence=confidence)
+    if module in PINS_TORCH and case.evidence.python.system != "Darwin":
+        step = (
+            f"Install the release of {distribution} that goes with this PyTorch. The newest one "
+            f"may replace your torch.{in_that_python(case)}"
+        )
+        return PACKAGE_MISSING.finding(summary, step, confidence=confidence)
+    if module in BUILT_AGAINST_TORCH:
+        step = (
+            f"Install {distribution} with --no-build-isolation, or a wheel of it that was built "
+            f"for this PyTorch and CUDA.{in_that_python(case)}"
+        )
+        return PACKAGE_MISSING.finding(summary, step, confidence=confidence)
+    if case.evidence.python.system == "Darwin" and module in ("triton", "xformers"):
+        step = f"{module} is not made for Macs. Turn off the option that needs it."
+        return PACKAGE_MISSING.finding(
+            summary, step, confidence=confidence, action="change_setting"
+        )
+    return PACKAGE_MISSING.finding(
+        summary, step, manager.install(distribution), confidence=confidence
+    )
+
+
+def _without_a_known_distribution(case: Case, module: str, summary: str) -> Finding:
+    if packages.is_public(module):
+        step = (
+            f"Install {module.partition('.')[0]} as its own instructions say. A plain pip install "
+            "of that name may give another package, or the wrong build."
+        )
+    else:
+        step = (
+            f"Install the project's requirements.{in_that_python(case)} If "
+            f"{private(module, 'the module')} "
+            "is part of the project, run from the project's top folder, put that on PYTHONPATH, "
+            "or build it as the project's instructions say."
+        )
+    return PACKAGE_MISSING.finding(summary, step, confidence="likely")

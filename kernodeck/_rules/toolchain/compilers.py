@@ -1,0 +1,37 @@
+"""A compiler, or the CUDA toolkit, is missing or does not fit."""
+
+from kernodeck._gpu.tables import numbers
+from kernodeck._rules.case import Case
+from kernodeck._rules.cause import CAUSES, OPTIONAL, Findings
+from kernodeck._text.phrases import pattern
+
+COMPILER_MISSING = CAUSES["compiler_missing"]
+TOOLKIT_MISMATCH = CAUSES["toolkit_mismatch"]
+
+
+NO_HEADERS = pattern(
+    "Python.h: no such file or directory",
+    "'Python.h' not found",
+    "include file: 'Python.h'",
+    "'Python.h' file not found",
+    "pyconfig.h: no such file or directory",
+    ("python3", r"(?:LNK1104|LNK1181|cannot open).{0,60}python3\d{1,2}\.lib"),
+    ("library 'python3", r"library 'python3\d{0,2}' not found"),
+)
+
+
+@COMPILER_MISSING.rule(OPTIONAL)
+def no_python_headers(case: Case) -> Findings:
+    if not case.text.has(NO_HEADERS):
+        return
+    python = case.evidence.python
+    version = ".".join(map(str, numbers(python.version)[:2])) or "3"
+    step = f"Install Python's headers (Debian: python{version}-dev; Fedora: python3-devel)."
+    if python.system == "Windows":
+        step = (
+            f"Copy the include and libs folders, with the headers, from a full Python {version} "
+            "into this Python's folder. An embedded Python has neither."
+        )
+    yield COMPILER_MISSING.finding(
+        "Compiling needs Python's headers (Python.h) and libraries, which are missing.", step
+    )

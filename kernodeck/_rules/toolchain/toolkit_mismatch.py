@@ -1,0 +1,55 @@
+"""The CUDA toolkit does not fit PyTorch, the GPU or the C++ compiler."""
+
+from kernodeck._rules.case import Case
+from kernodeck._rules.cause import OPTIONAL, Findings
+from kernodeck._rules.toolchain.compilers import TOOLKIT_MISMATCH
+from kernodeck._text.phrases import pattern
+
+# By architecture, the first toolkit whose nvcc knows it, and for retired ones the last.
+FIRST_TOOLKIT = {
+    75: "10.0",
+    80: "11.0",
+    86: "11.1",
+    87: "11.4",
+    89: "11.8",
+    90: "11.8",
+    100: "12.8",
+    103: "12.9",
+    110: "13.0",
+    120: "12.8",
+    121: "12.9",
+}
+LAST_TOOLKIT = {
+    **dict.fromkeys((20, 21), "8.0"),
+    **dict.fromkeys((30, 32), "10.2"),
+    **dict.fromkeys((35, 37), "11.8"),
+    **dict.fromkeys((50, 52, 53, 60, 61, 62, 70, 72), "12.9"),
+}
+UNKNOWN_TO_NVCC = pattern(
+    ("unsupported gpu architecture", r"architecture .{1,3}(?:compute|sm)_(\d{2,3})"),
+    ("is not defined for option", r"'sm_(\d{2,3})[af]?' is not defined for option 'gpu-arch"),
+)
+
+
+@TOOLKIT_MISMATCH.rule(OPTIONAL)
+def architecture_unknown_to_nvcc(case: Case) -> Findings:
+    found = case.text.value(UNKNOWN_TO_NVCC)
+    if found is None:
+        return
+    number = int(found)
+    capability = f"compute capability {number // 10}.{number % 10}"
+    if last := LAST_TOOLKIT.get(number):
+        summary = f"The build asks for {capability}, which nvcc dropped after CUDA {last}."
+        step = (
+            f"Remove compute_{number} from the build's flags, or set TORCH_CUDA_ARCH_LIST to your "
+            f"GPU's capability. If your GPU is that old, use the CUDA {last} toolkit."
+        )
+    else:
+        first = FIRST_TOOLKIT.get(number)
+        toolkit = f"the CUDA toolkit {first} or later" if first else "a newer CUDA toolkit"
+        summary = f"nvcc is too old for a GPU of {capability}."
+        step = (
+            f"Install {toolkit}, of the same major version as PyTorch's CUDA, and point CUDA_HOME "
+            "at it. `nvcc --version` shows which one is used."
+        )
+    yield TOOLKIT_MISMATCH.finding(summary, step, severity="error")
