@@ -12,6 +12,7 @@ from kernodeck._model.evidence import Evidence
 from kernodeck._model.loading import load
 from kernodeck._model.plan import Burn, Plan, Target
 from kernodeck._model.report import to_data
+from kernodeck._reports.migrations import details_of
 from kernodeck._supervise import Supervisor
 from probe_worker import main, protocol
 from tests.strict_facts import dropped
@@ -97,6 +98,7 @@ def test_the_parts_of_the_first_release_keep_their_keys():
             }
         ],
     }
+    saved = details_of({"details": {"evidence": saved}})["evidence"]
     evidence = load(Evidence, saved)
     assert (evidence.gpu_parts[0].gpu, evidence.check_parts[0].cured_by_retry) == (1, True)
     assert dropped(Evidence, saved) == []

@@ -9,7 +9,7 @@ from kernodeck._engine import engine
 from kernodeck._model.event import Event, Role
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.report import Finding
-from kernodeck._model.run import Error
+from kernodeck._model.run import Error, Link
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import Tier
 from kernodeck._text.phrases import Text
@@ -22,29 +22,24 @@ _ABOUT_THE_GPU = re.compile(
 )
 
 
-class Link(NamedTuple):
-    """One exception of a chain."""
-
-    error: Error
-    text: Text  # Its message.
-    came_while_handling: bool  # The one before it, which is then not its declared cause.
-
-
 class Explained(NamedTuple):
     at: int  # Which exception of the chain it is.
     event: Event
     findings: list[Finding]
 
 
-def explain(evidence: Evidence, chain: Sequence[Link], around: Event) -> Explained:
+def explain(
+    evidence: Evidence, chain: Sequence[Link], texts: Sequence[Text], around: Event
+) -> Explained:
     """The best explanation of any exception of the chain, of which the earliest comes first.
 
-    `around` holds what they share: the whole traceback, the output around it and the rank.
+    `texts` holds the message of each. `around` holds what they share: the whole traceback,
+    the output around it and the rank.
     """
     errors = tuple(link.error for link in chain)
     explained = []
     for at in _likeliest_first(chain):
-        error, text, _ = chain[at]
+        error, text = errors[at], texts[at]
         may_concern_gpu = not error.message or bool(_ABOUT_THE_GPU.match(error.message))
         event = replace(
             around, error=error, chain=errors, text=text, may_concern_gpu=may_concern_gpu

@@ -1,22 +1,18 @@
 """The report on a job, at a terminal."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from kernodeck._formats import job_words, text
-from kernodeck._formats.rank_table import rank_table
+from kernodeck._formats.rank_table import rank_table, stack_lines
 from kernodeck._formats.table import table
 from kernodeck._model.job import Phase, Program
 from kernodeck._model.program import ProgramReport, RankRow
-from kernodeck._model.run import Frame
 from kernodeck._model.text import printable
 from kernodeck._ranks.rank_stacks import locate
 
 BARS, PLAIN_BARS = "▁▂▃▄▅▆▇█", "_.-:=+*#"
-PLOT_WIDTH, SHOWN_FRAMES, SHOWN_TRACE_LINES = 40, 4, 24
+PLOT_WIDTH, SHOWN_TRACE_LINES = 40, 24
 SHOWN_WAIT_S = 0.001
-LIBRARY = re.compile(r"[\\/](\w+-packages|lib[\\/]python[\d.]+|Lib)[\\/]")
-INSTALLED_IN = re.compile(r".*-packages[\\/]")
 SERIES = {
     "allocated_mib": "GPU allocated",
     "reserved_mib": "GPU reserved",
@@ -43,7 +39,7 @@ def render(report: ProgramReport, style: text.Style) -> str:
     lines.append(f"{style.paint(job_words.headline(report), colour, bold=True)}  [{report.code}]")
     if not report.ok:
         first, findings = findings[0], findings[1:]
-        lines += [*text.cause(first, style), *stack(report._stack), *_traceback(report)]
+        lines += [*text.cause(first, style), *stack_lines(report._stack), *_traceback(report)]
         lines += [*map(style.wrap, job_words.blame(report)), "", *text.advice(first, style)]
     return "\n".join([*lines, *text.further(findings, style)]) + "\n"
 
@@ -57,15 +53,6 @@ def _ranks(report: ProgramReport, style: text.Style) -> list[str]:
         return []
     rows = {row.rank: cells(row) for row in report.ranks}
     return ["", *rank_table((*job_words.RANK_TITLES, "Where"), rows, style, report.rank)]
-
-
-def stack(frames: Sequence[Frame]) -> list[str]:
-    """The innermost frames, and then the user's own."""
-    real = [frame for frame in frames if not frame.file.startswith("<")]
-    own = [frame for frame in real[SHOWN_FRAMES:] if not LIBRARY.search(frame.file)]
-    shown = real[:SHOWN_FRAMES] + own[:SHOWN_FRAMES]
-    places = ((frame, INSTALLED_IN.sub("", frame.file)) for frame in shown)
-    return [printable(f"  {file}:{frame.line} in {frame.function}") for frame, file in places]
 
 
 def _traceback(report: ProgramReport) -> list[str]:

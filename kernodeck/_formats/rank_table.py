@@ -1,14 +1,16 @@
-"""A small table of a job's ranks, in which ranks that are alike share a row."""
+"""A job's ranks as a small table, in which like ranks share a row, and a rank's stack."""
 
 from collections.abc import Mapping, Sequence
 
 from kernodeck._formats.table import table
 from kernodeck._formats.text import Style
+from kernodeck._model.run import Frame
 from kernodeck._model.text import printable
-from kernodeck._ranks.rank_stacks import spans
+from kernodeck._ranks.rank_stacks import own_frames, spans
 
 MAX_ROWS = 12
 MAX_SPANS = 6
+INNERMOST_FRAMES, MAX_OWN_FRAMES = 3, 10
 
 
 def folded(cells: Mapping[int, Sequence[str]], first: int | None = None) -> list[list[str]]:
@@ -42,4 +44,17 @@ def rank_table(
     lines = table(headings, shown, style)
     if len(shown) < len(rows):
         lines.append(f"  {len(rows) - len(shown)} more rows are not shown.")
+    return lines
+
+
+def stack_lines(frames: Sequence[Frame]) -> list[str]:
+    """The innermost calls, and the program's own. The rest are the libraries' plumbing."""
+    own = [at for at, frame in enumerate(frames) if frame in own_frames(frames)]
+    shown, lines = {*range(INNERMOST_FRAMES), *own[:MAX_OWN_FRAMES]}, []
+    for at, frame in enumerate(frames):
+        if at in shown:
+            file = frame.file.replace("\\", "/").rpartition("-packages/")[2]
+            lines.append(printable(f"  {frame.function} ({file}:{frame.line})"))
+        elif at - 1 in shown:
+            lines.append("  ...")
     return lines

@@ -4,12 +4,16 @@ import functools
 import re
 from dataclasses import replace
 
-from kernodeck._engine import engine
+from kernodeck._engine import engine, exceptions
+from kernodeck._engine.links import Judged, reason_behind
 from kernodeck._jobs.failures import ABOUT_A_CHILD, Consequence, ProcessFailure
-from kernodeck._logs.verdict import judge_log
+from kernodeck._logs import verdict as logs
+from kernodeck._logs.excerpts import excerpt_of
+from kernodeck._logs.tracebacks import links_in
 from kernodeck._model.event import Event
 from kernodeck._model.job import JobEvidence, Process, Raised
 from kernodeck._model.report import Finding
+from kernodeck._model.run import Link
 from kernodeck._model.text import listed, local, private
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import Tier
@@ -17,8 +21,8 @@ from kernodeck._rules.jobs.training import MEMORY_GROWTH, growth, operation
 from kernodeck._rules.jobs.wording import at_line, name_of, reworded, when, with_locate
 from kernodeck._rules.program.unknown_error import PROGRAM_FAILED, only_a_wrapper
 from kernodeck._rules.resources.gpu_memory import OUT_OF_MEMORY
+from kernodeck._text.phrases import Text
 
-JUDGED_OUTPUT = 100_000  # The last so many characters.
 JUDGED_PROCESSES = 16
 # Native code prints its reason before it dies of these.
 EXPLAINED_SIGNALS = ("SIGABRT", "SIGILL", "SIGBUS")
@@ -34,20 +38,33 @@ class ErrorJudge:
         self._evidence = evidence
         self._by_message: dict[str, list[Finding]] = {}
 
-    def in_text(self, process: Process, text: str) -> list[Finding]:
-        found = judge_log(replace(self._evidence.as_seen_by(process), log=text))
-        # A remark about the job is made once, with the verdict, and not for each text.
-        errors = (f for f in found if f.severity == "error" and f.code != "gpu_unused")
-        return [replace(finding, line=None, _quote=None) for finding in errors]
+    def of_exception(self, process: Process, raised: Raised) -> Judged | None:
+        """The traceback's text is only its surroundings: the hooks have sent its parts."""
+        chain = [inner for link in raised.chain or [Link(raised.error)] for inner in _opened(link)]
+        whole = Text("\n".join(raised.trace))
+        _, event, findings = exceptions.explain(
+            self._evidence.as_seen_by(process),
+            chain,
+            [Text(link.error.message) for link in chain],
+            Event(whole=whole, context=whole),
+        )
+        errors = _errors_among(findings)
+        return Judged(event, errors) if errors else None
 
     def in_exception(self, process: Process, raised: Raised) -> list[Finding]:
-        return self.in_text(process, "\n".join(raised.trace) or raised.error.message)
+        judged = self.of_exception(process, raised)
+        return judged.findings if judged else []
+
+    @functools.cached_property
+    def _output(self) -> logs.Reading:
+        process = next(iter(self._evidence.job.main_launch), Process())
+        bare = replace(process, observed=replace(process.observed, raised=None))
+        evidence, excerpt = self._evidence.as_seen_by(bare), excerpt_of([self._evidence.log])
+        return logs.read("", excerpt, evidence.shell, evidence)
 
     @functools.cached_property
     def in_output(self) -> list[Finding]:
-        process = next(iter(self._evidence.job.main_launch), Process())
-        bare = replace(process, observed=replace(process.observed, raised=None))
-        return self.in_text(bare, self._evidence.log[-JUDGED_OUTPUT:])
+        return _errors_among(logs.judge([self._output]).findings)
 
     def consequence_of(self, process: Process, raised: Raised | None) -> Consequence:
         if process.rank is None:
@@ -69,9 +86,8 @@ class ErrorJudge:
         evidence = self._evidence.as_seen_by(process)
         if raised is None:
             return [replace(f, rank=process.rank) for f in self._without_an_exception(evidence)]
-        found = self.in_exception(process, raised)
-        if not found or (found[0]._tier or 0) >= Tier.WEAK:
-            found = self._better_in_output(found, raised) or found
+        own = self.of_exception(process, raised)
+        found = (self._behind(own, raised) or own.findings) if own else []
         if not found or found[0].code == PROGRAM_FAILED.name:
             found = [_unknown(process, raised, found), *found[1:]]
         else:
@@ -84,20 +100,14 @@ class ErrorJudge:
         vague = (PROGRAM_FAILED.name, "program_crash")
         return [f for f in self.in_output if f._tier != Tier.ECHO and f.code not in vague]
 
-    def _better_in_output(self, found: list[Finding], raised: Raised) -> list[Finding]:
-        """Output may tell of errors that the program got over. Some causes show only there."""
-        is_about_a_child = raised.error.type in ABOUT_A_CHILD
-        return [
-            finding
-            for finding in self._known_in_output()
-            if finding.confidence != "unknown"
-            and (
-                is_about_a_child
-                or finding._blame == "hardware"
-                or finding.code in ("shm_too_small", "fork_after_cuda")
-                or any(finding.code == own.code for own in found)
-            )
-        ]
+    def _behind(self, own: Judged, raised: Raised) -> list[Finding]:
+        """Some causes show only in the output: those of children, and of native code."""
+        if own.is_known and own.tier < Tier.WEAK:
+            return []
+        if reason := reason_behind(own, self._output.events):
+            return _errors_among(reason.findings)
+        known = self._known_in_output() if raised.error.type in ABOUT_A_CHILD else []
+        return [finding for finding in known if finding.confidence != "unknown"]
 
     def _without_an_exception(self, evidence: JobEvidence) -> list[Finding]:
         process, known = evidence.subject, self._known_in_output()
@@ -119,8 +129,8 @@ class ErrorJudge:
         who = name_of(process) + " exited" if process else "The command exited"
         place = when(process, process.program.failed_in) if process else ""
         summary = f"{who} with status {status}{place}."
-        # The exceptions of watched processes are in the output too, and the job got over those.
-        got_over = {
+        # The exceptions of watched processes are in the output too, and the job survived those.
+        survived = {
             finding.code
             for one in self._evidence.job.processes[-JUDGED_PROCESSES:]
             if one.observed.raised
@@ -128,10 +138,24 @@ class ErrorJudge:
         }
         # Once the hooks' reports have stopped, even an ordinary exception shows only in the output.
         found = self.in_output if self._evidence.job.lost_sight else self._known_in_output()
-        if known := [_doubted(f) for f in found if f.code not in got_over]:
+        if known := [_doubted(f) for f in found if f.code not in survived]:
             return [reworded(known[0], after=summary), *known[1:]]
         step = "Read the last lines that it printed, above. No Python exception was seen."
         return [PROGRAM_FAILED.finding(summary, step)]
+
+
+def _opened(link: Link) -> list[Link]:
+    """An exception of another process arrives as text, in the message of the one that passes it on."""
+    heading, traceback, rest = link.error.message.partition("Traceback (most recent call last)")
+    if not (inner := links_in(traceback + rest) if traceback else []):
+        return [link]
+    return [*inner, Link(replace(link.error, message=heading.removesuffix("Original ").strip()))]
+
+
+def _errors_among(findings: list[Finding]) -> list[Finding]:
+    """A remark about the job is made once, with the verdict. The output's lines have no file."""
+    errors = (f for f in findings if f.severity == "error" and f.code != "gpu_unused")
+    return [replace(finding, line=None, _quote=None) for finding in errors]
 
 
 def _doubted(finding: Finding) -> Finding:

@@ -1,10 +1,12 @@
-"""Which of a job's processes failed, which failures were got over, and which one came first."""
+"""Which of a job's processes failed, which failures it survived, and which one came first."""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from kernodeck._engine.root import choose_root
+from kernodeck._model.event import Event, Role
 from kernodeck._model.job import Job, Process, Raised
 
 # How a failure follows from another rank's fault, if it does.
@@ -59,14 +61,17 @@ def failures_of(
     for failure in sorted(filter(None, found), key=lambda failure: failure.at):
         by_launch.setdefault(failure.process.launch, []).append(failure)
     verdicts = [_within_a_launch(failures) for failures in by_launch.values()]
-    standing = [one for one in verdicts if not _was_got_over(_earliest(one), job)]
-    recovered = tuple(
-        one.first for one in verdicts if one.first and one not in standing and _matters(one.first)
-    )
-    # A launcher's error only repeats what became of its ranks.
-    own = [one for one in standing if not _speaks_of_a_child(_earliest(one))]
-    chosen = next(iter(own or standing), None)
-    return replace(chosen or Failures(None, (), ()), recovered=recovered)
+    launches = [(_event_of_launch(_earliest(one), job), one) for one in verdicts]
+    root = choose_root([event for event, _ in launches])
+    chosen = next((one for event, one in launches if event is root), Failures(None, (), ()))
+    survived = (one.first for event, one in launches if event.went_on)
+    return replace(chosen, recovered=tuple(one for one in survived if one and _matters(one)))
+
+
+def _event_of_launch(failure: ProcessFailure, job: Job) -> Event:
+    """A launcher's error only repeats what became of its ranks."""
+    role: Role = "wrapper" if _speaks_of_a_child(failure) else "own"
+    return Event(time=failure.at, role=role, went_on=_went_on(failure, job))
 
 
 def _earliest(failures: Failures) -> ProcessFailure:
@@ -99,8 +104,13 @@ def _failure(
 def _within_a_launch(failures: Sequence[ProcessFailure]) -> Failures:
     """`failures` are in the order of their times."""
     is_alone = failures[0].process.rank is None or failures[0].process.identity.world_size == 1
-    causes = (one for one in failures if is_alone or not _follows(one, failures))
-    first = next(causes, None)
+    events = [
+        Event(time=one.at, role="own" if is_alone or not _follows(one, failures) else "echo")
+        for one in failures
+    ]
+    root = choose_root(events)
+    pairs = zip(events, failures, strict=True)
+    first = next((one for event, one in pairs if event is root and event.role == "own"), None)
     return Failures(first, tuple(one for one in failures if one is not first), ())
 
 
@@ -136,7 +146,7 @@ def _speaks_of_a_child(failure: ProcessFailure) -> bool:
     return is_so_typed or (failure.process.role == "launcher" and failure.raised is None)
 
 
-def _was_got_over(failure: ProcessFailure, job: Job) -> bool:
+def _went_on(failure: ProcessFailure, job: Job) -> bool:
     own, node = failure.process.identity, failure.process.node
     neighbours = [one for one in job.processes if one.node == node and one is not failure.process]
     later = [

@@ -15,11 +15,12 @@ from kernodeck._model.program import ProgramReport, RankRow, RankState
 from kernodeck._model.report import Execution, Finding, Report
 from kernodeck._model.run import Frame
 from kernodeck._model.text import private
+from kernodeck._ranks.process_states import last_frames
 from kernodeck._ranks.rank_stacks import ranks_named
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, Tier
 from kernodeck._rules.jobs.coverage import NOT_WATCHED
-from kernodeck._rules.jobs.stalls import PROGRAM_STALLED, last_frames, whereabouts
+from kernodeck._rules.jobs.stalls import PROGRAM_STALLED, whereabouts
 from kernodeck._rules.jobs.wording import name_of, reworded
 from kernodeck._rules.own import INTERRUPTED, OUTPUT_FAILED, PROGRAM_OK
 from kernodeck._rules.program.crash import PROGRAM_CRASH
@@ -30,6 +31,13 @@ DISK_FULL = CAUSES["disk_full"]
 BELOW_THE_PROGRAM = ("interpreter", "package", "import", "build", "driver")
 # A faulty GPU can cause any of these, though each looks like the program's own fault.
 SYMPTOMS = ("program_crash", "program_stalled", "collective_timeout", "non_finite_loss")
+SHOWS_A_STACK = (
+    "program_crash",
+    "program_stalled",
+    "collective_timeout",
+    "collective_mismatch",
+    "interrupted",
+)
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,9 @@ def judge_job(evidence: JobEvidence) -> Verdict:
     silent = _explained(evidence, "wrong_result") + _in_forks(evidence, errors)
     # A mask that came too late is behind whatever followed. A bad loss may be only a symptom.
     early = [] if job.interrupted_by else [f for f in silent if f._tier == Tier.PREREQUISITE]
-    remarks = (f for f in engine.remarks(Case(evidence)) if _is_about_the_job(f))
+    # Remarks about the install belong to a check.
+    matches = (m for m in engine.remark_matches(Case(evidence)) if m.rule.cause.layer == "program")
+    remarks = (finding for match in matches for finding in match.findings)
     findings = [*early, *ending, *silent, *_lesser_failures(evidence, failures, errors), *remarks]
     verdict = Verdict(evidence, failures, _ordered(findings))
     at_fault = verdict.error.rank if verdict.error else None
@@ -75,11 +85,6 @@ def judge_job(evidence: JobEvidence) -> Verdict:
     if at_fault is not None and (culprit := next(culprits, None)):
         verdict = replace(verdict, evidence=evidence.as_seen_by(culprit))
     return _with_follow_up(verdict)
-
-
-def _is_about_the_job(finding: Finding) -> bool:
-    """Remarks about the install belong to a check. The reason for an unused GPU is kept."""
-    return CAUSES[(finding._rule or finding.code).partition(":")[0]].layer == "program"
 
 
 def _ordered(findings: Sequence[Finding]) -> tuple[Finding, ...]:
@@ -246,7 +251,7 @@ def report_on(verdict: Verdict, further: Sequence[Finding] = ()) -> ProgramRepor
         error_type=raised.public_type if raised else None,
         failed_in=raised.phase if raised else process.program.failed_in,
     )
-    shows_a_stack = error and error.code in (*SYMPTOMS[:3], "interrupted", "collective_mismatch")
+    shows_a_stack = error and error.code in SHOWS_A_STACK
     return ProgramReport(
         status=status_of(exit_code),
         code=cause.name,

@@ -5,10 +5,10 @@ from bisect import bisect, bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
 
 from kernodeck._engine import engine, exceptions
 from kernodeck._engine.exceptions import wording_of
+from kernodeck._engine.links import Judged
 from kernodeck._logs import survival, whereabouts
 from kernodeck._logs.facts import evidence_in
 from kernodeck._logs.tracebacks import Raised, Traceback, tracebacks_in
@@ -28,16 +28,6 @@ PASSAGE = 10  # Loose lines that are no further apart tell of one failure.
 WORK_OF_OTHERS, WORK_OF_OTHERS_AFTER_AN_END = 10, 30
 GPU_LAYERS = ("build", "driver", "devices")
 _SAYS_IT_FAILED = re.compile(r"(?i)error|fail|abort|cannot|could not|unable|conflict|not found")
-
-
-class Judged(NamedTuple):
-    """An event with what the engine makes of it. It keeps no text of its log but its quote."""
-
-    event: Event
-    findings: list[Finding]
-    number: int  # Of its last line, among the lines at hand.
-    # What the GPU's state, or torch's warning about it, is in a log that shows nothing else.
-    counts_by_itself: bool = False
 
 
 class Log:
@@ -122,11 +112,9 @@ class Log:
         numbers = range(start if is_whole else start - CUT_LINES, traceback.end + 1)
         lines = (self._by_number[number] for number in numbers if number in self._by_number)
         whole = Text(line for line in lines if line.speaker == traceback.start.speaker)
-        chain = [
-            exceptions.Link(one.error, Text(one.lines), one.link == "context")
-            for one in traceback.chain
-        ]
-        return exceptions.explain(self._evidence, chain, Event(whole=whole, context=self._text))
+        texts = [Text(one.lines) for one in traceback.chain]
+        around = Event(whole=whole, context=self._text)
+        return exceptions.explain(self._evidence, traceback.links, texts, around)
 
     def _errors_at_the_end(self) -> Iterator[Judged]:
         """What the loose lines show after which the program did little or no work."""

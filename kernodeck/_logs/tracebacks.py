@@ -8,8 +8,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from kernodeck._model.run import UNNAMED, Error, Frame
-from kernodeck._text.lines import Line
+from kernodeck._model.run import UNNAMED, Error, Frame, Link
+from kernodeck._text.lines import Line, lines_of
 
 MAX_MESSAGE_LINES = 40
 _START = re.compile(r"Traceback \(most recent call last\)|^Traceback:$")
@@ -76,6 +76,10 @@ class Traceback:
     start: Line
     chain: list[Raised] = field(default_factory=list)  # In the order in which they were raised.
     numbers: set[int] = field(default_factory=set)  # Of all its lines.
+
+    @property
+    def links(self) -> list[Link]:
+        return [Link(one.error, one.link == "context") for one in self.chain]
 
     @property
     def rank(self) -> int | None:
@@ -245,3 +249,8 @@ def _goes_on(raised: Raised, line: Line) -> bool:
     if re.sub(r"[\d\s]", "", line.prefix) not in ("", re.sub(r"[\d\s]", "", first.prefix)):
         return False
     return bool(line.text.strip()) or last.text.rstrip().endswith(":")
+
+
+def links_in(text: str) -> list[Link]:
+    """Every exception that a text shows, the earliest first."""
+    return [link for traceback in tracebacks_in(lines_of(text)) for link in traceback.links]

@@ -1,16 +1,15 @@
 """One verdict for the logs of a job: the root first, then other failures, then warnings."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from kernodeck import _knowledge
 from kernodeck._engine import engine
 from kernodeck._engine.exceptions import wording_of
+from kernodeck._engine.links import Judged, best_first, importance, reason_behind
 from kernodeck._engine.root import choose_root
-from kernodeck._logs.events import Judged, Log
-from kernodeck._logs.excerpts import Excerpt, excerpt_of
+from kernodeck._logs.events import Log
+from kernodeck._logs.excerpts import Excerpt
 from kernodeck._logs.facts import evidence_in
 from kernodeck._logs.files import rank_in_name
 from kernodeck._model.evidence import Evidence, Shell
@@ -51,28 +50,21 @@ def read(name: str, excerpt: Excerpt, shell: Shell, known: Evidence | None = Non
     return Reading(events, log.remarks(), log.work.ended_well, excerpt.skipped + log.skipped_errors)
 
 
-def judge_log(evidence: Evidence) -> list[Finding]:
-    """The findings for `evidence.log`, best first. The rest of the evidence is taken as known."""
-    return judge([read("", excerpt_of([evidence.log]), evidence.shell, evidence)]).findings
-
-
 def judge(readings: Sequence[Reading]) -> Verdict:
     events, is_order_known = _in_order(readings)
     root = _root_of(events)
     fatal = [one for one in events if not one.event.went_on and one is not root]
-    cause = _behind(root, events) or root if root else None
+    cause = reason_behind(root, events) or root if root else None
     if cause is None:  # torch only warns when it cannot use the GPU, and a driver only logs.
         counting = [one for one in events if one.counts_by_itself]
-        errors = [finding for one in _best_first(counting) for finding in one.findings]
+        errors = [finding for one in best_first(counting) for finding in one.findings]
     else:
-        further = [one for one in fatal if one is not cause and _is_known(one)]
+        further = [one for one in fatal if one is not cause and one.is_known]
         # A process that has raised is often killed, or crashes as it ends. That is no cause.
-        further = [one for one in further if (one.findings[0]._tier or 0) < Tier.WEAK]
+        further = [one for one in further if one.tier < Tier.WEAK]
         of_the_gpu = [one for one in events if one.counts_by_itself and _is_hardware(one)]
         errors = [finding for one in (cause, *further, *of_the_gpu) for finding in one.findings]
-    survived = [
-        one for one in reversed(events) if one.event.went_on and (_is_known(one) or not root)
-    ]
+    survived = [one for one in reversed(events) if one.event.went_on and (one.is_known or not root)]
     survived.sort(
         key=lambda one: (not one.event.was_final, one.findings[0].confidence == "unknown")
     )
@@ -82,7 +74,7 @@ def judge(readings: Sequence[Reading]) -> Verdict:
     alike = [one for one in fatal if root and _is_like(one, root)]
     victims = [one for one in fatal if one.event.role == "echo" and one not in alike]
     return Verdict(
-        engine.distinct(sorted(findings, key=_importance)), cause, alike, victims, is_order_known
+        engine.distinct(sorted(findings, key=importance)), cause, alike, victims, is_order_known
     )
 
 
@@ -115,39 +107,6 @@ def _root_of(events: Sequence[Judged]) -> Judged | None:
     return next((one for one in events if one.event is root), None)
 
 
-def _behind(root: Judged, events: Iterable[Judged]) -> Judged | None:
-    """A line that the program survived, which a declared link makes the reason for its end."""
-    fatal, said = root.findings[0], "\n".join(line.text for line in root.event.text.lines)
-    is_settled = _is_known(root) and (fatal._tier or 0) < Tier.WEAK
-    others = _best_first(one for one in events if one is not root and one.event.role == "own")
-    for link in _knowledge.read("links.toml")["link"]:
-        if (is_settled and fatal.code not in link.get("outranks", ())) or not re.search(
-            link["fatal"], said
-        ):
-            continue
-        for other in others:
-            earlier = other.findings[0]
-            is_linked = {earlier.code, earlier.layer, earlier._blame} & set(link["earlier"])
-            if link.get("only_before_any_work") and not other.counts_by_itself:
-                continue
-            says_more = earlier.confidence != "unknown" or fatal.code == "program_failed"
-            is_better = (earlier._tier or 0) < (fatal._tier or 0) or earlier.code != fatal.code
-            if is_linked and says_more and is_better and earlier.severity == "error":
-                return other
-    return None
-
-
-def _best_first(events: Iterable[Judged]) -> list[Judged]:
-    return sorted(events, key=lambda one: (_importance(one.findings[0]), one.findings[0]._tier))
-
-
-def _is_known(judged: Judged) -> bool:
-    first = judged.findings[0]
-    return (
-        judged.event.role == "own" and first.confidence != "unknown" and first._tier != Tier.UNKNOWN
-    )
-
-
 def _is_hardware(judged: Judged) -> bool:
     return judged.findings[0]._blame == "hardware"
 
@@ -158,11 +117,6 @@ def _is_like(one: Judged, other: Judged) -> bool:
         return judged.findings[0]._rule, error and wording_of(error)
 
     return wording(one) == wording(other)
-
-
-def _importance(finding: Finding) -> tuple[int, bool]:
-    is_vague_remark = finding.severity != "error" and finding._tier == Tier.ECHO
-    return engine.SEVERITIES.index(finding.severity), is_vague_remark
 
 
 def _as_a_warning(finding: Finding) -> Finding:

@@ -1,6 +1,6 @@
 """Everything that the rules may look at. It survives a round trip through JSON.
 
-Saved reports hold these fields. One that was renamed keeps its saved name as its `key`.
+Saved reports hold these fields. Renaming one takes a step in `_reports/migrations.py`.
 """
 
 from collections.abc import Mapping
@@ -34,17 +34,15 @@ class Part:
     A process that was given one GPU saw no other, and so called it 0.
     """
 
-    gpu: int | None = field(default=None, metadata={"key": "index"})
-    check: Word | None = field(default=None, metadata={"key": "probe"})
+    gpu: int | None = None
+    check: Word | None = None
     subject: str | None = None  # The extension or the module that the check was about.
     run: Run | None = None  # None: there was no time left for it, or nobody waited for it.
     libcuda: facts.Libcuda = field(default_factory=facts.Libcuda)
     torch: facts.Torch = field(default_factory=facts.Torch)
     compute: facts.Compute = field(default_factory=facts.Compute)
-    measured: facts.Measurements = field(
-        default_factory=facts.Measurements, metadata={"key": "check"}
-    )
-    cured_by_retry: bool | None = field(default=None, metadata={"key": "passes_without_p2p"})
+    measured: facts.Measurements = field(default_factory=facts.Measurements)
+    cured_by_retry: bool | None = None
     experiments: tuple[Experiment, ...] = ()
 
     @property
@@ -63,9 +61,8 @@ class Evidence:
     # How each probe of the machine ended. One that is absent was not attempted.
     probes: Mapping[Word, Literal["ok", "failed", "timeout"]] = field(default_factory=dict)
     experiments: tuple[Experiment, ...] = ()
-    # Saved reports hold these two under the keys that the first release gave them.
-    gpu_parts: tuple[Part, ...] = field(default=(), metadata={"key": "lanes"})
-    check_parts: tuple[Part, ...] = field(default=(), metadata={"key": "units"})
+    gpu_parts: tuple[Part, ...] = ()
+    check_parts: tuple[Part, ...] = ()
     neighbours: tuple[facts.Neighbour, ...] = ()
 
     python: facts.Python = field(default_factory=facts.Python)

@@ -1,4 +1,4 @@
-"""What was seen of the user's own job, and of each of its Python processes.
+"""What was seen of the user's own job and of each of its processes, by `run` or by `attach`.
 
 A plain `str` is private, as in `facts`. Times named `..._at` are on that machine's wall clock.
 """
@@ -9,14 +9,16 @@ from typing import Annotated, Literal
 
 from kernodeck._model import facts
 from kernodeck._model.evidence import Evidence
+from kernodeck._model.live_job import Activity, Visit
 from kernodeck._model.report import Report
 from kernodeck._model.requirements import Requirements
-from kernodeck._model.run import Error, Frame, LibraryName, Word
+from kernodeck._model.run import Error, Frame, LibraryName, Link, Word
 
 # A range's name is the user's own label. One that looks like a path is cut at its first slash.
 PhaseName = Annotated[str, re.compile(r"[^\\/\x00-\x1f\x7f-\x9f]{1,70}")]
 OFFLOADED_MIB = 64
-Role = Literal["rank", "program", "launcher", "helper"]
+# A helper works for a rank or a program. A loader is one of a DataLoader's workers.
+Role = Literal["rank", "program", "launcher", "loader", "helper"]
 LostSight = Literal["folder_emptied", "folder_full", "own_fault"]
 
 
@@ -77,6 +79,7 @@ class Program:
 @dataclass(frozen=True)
 class Raised:
     error: Error = field(default_factory=Error)
+    chain: tuple[Link, ...] = ()  # It and the exceptions that led to it, the earliest first.
     trace: tuple[str, ...] = ()  # The lines that Python prints for it.
     phase: PhaseName | None = None
     at: float = 0.0
@@ -160,6 +163,8 @@ class Identity:
 
     pid: int = 0
     parent_pid: int = 0
+    # What its command line shows it to be. A tool is no Python, or is one of torch's own helpers.
+    command: Literal["python", "launcher", "tool"] = "python"
     arguments_crc: int | None = None  # The same for a process that is started again.
     runs_a_script: bool = False  # Not `python -c`.
     attempt: str = ""  # The same for the ranks that torchrun starts together.
@@ -179,7 +184,7 @@ class Identity:
 
 @dataclass(frozen=True)
 class Process:
-    """One watched Python process."""
+    """One process. `run` fills it in from its hooks, and `attach` from outside."""
 
     role: Role = "program"
     rank: int | None = None
@@ -197,6 +202,11 @@ class Process:
     torch: facts.Torch = field(default_factory=facts.Torch)
     environment: facts.Environment = field(default_factory=facts.Environment)
     requirements: Requirements = field(default_factory=Requirements)  # Only if it has raised.
+    activity: Activity = field(default_factory=Activity)
+
+    @property
+    def pid(self) -> int:
+        return self.identity.pid
 
     @property
     def ran_a_model(self) -> bool:
@@ -254,6 +264,16 @@ class Job:
     follow_ups: tuple[FollowUp, ...] = ()
     requires_gpu: bool = False
     locate_command: str | None = None  # The same command line with --locate.
+    visit: Visit | None = None  # If `attach` saw it. Its first process is then the one named.
+
+    @property
+    def ranks(self) -> dict[int, Process]:
+        """Those of the main launch."""
+        return {one.rank: one for one in self.main_launch if one.rank is not None}
+
+    @property
+    def world_size(self) -> int | None:
+        return max(filter(None, (p.identity.world_size for p in self.ranks.values())), default=None)
 
     @property
     def failed(self) -> bool:
@@ -287,7 +307,8 @@ class Job:
             joined = process.identity.joined_as is not None
             has_torch = process.program.phase("import").begun > 0
             is_own = process.role in ("rank", "program")
-            return process.ran_a_model or joined, is_own, has_torch, joined, process.launch
+            is_rank = joined or process.role == "rank"
+            return process.ran_a_model or joined, is_own, has_torch, is_rank, process.launch
 
         return self.launch(max(self.processes, key=weight).launch) if self.processes else []
 

@@ -19,8 +19,7 @@ def load(cls: type[T], data: object) -> T:
     """Build a dataclass whose fields all have defaults."""
     given = data if isinstance(data, Mapping) else {}
     fields = dataclasses.fields(cls)  # type: ignore[arg-type]
-    keys = ((f, f.metadata.get("key", f.name)) for f in fields)
-    values = {f.name: _convert(f.type, given[key]) for f, key in keys if key in given}
+    values = {f.name: _convert(f.type, given[f.name]) for f in fields if f.name in given}
     return cls(**{name: value for name, value in values.items() if value is not _INVALID})
 
 

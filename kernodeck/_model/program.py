@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from kernodeck._model.job import Job, Process, Program
-from kernodeck._model.report import Report, to_data
+from kernodeck._model.report import DETAILS_VERSION, Report, to_data
 from kernodeck._model.run import Frame
 
 # ended: kernodeck ended it or left it running, and it had done nothing wrong.
@@ -56,6 +56,7 @@ class ProgramReport(Report):
         if details:
             e = self._evidence
             private = {
+                "version": DETAILS_VERSION,
                 "python": e.python.executable or e.target.python,
                 **self._setup,
                 "variables": {**e.python.variables, **e.target.env},

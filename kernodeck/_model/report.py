@@ -11,6 +11,9 @@ from kernodeck._model.facts import Smi
 from kernodeck._model.run import Run
 
 SCHEMA_VERSION = 1
+DETAILS_VERSION = (
+    2  # Of the evidence and the job, which `_reports/migrations.py` brings up to date.
+)
 Status = Literal["ok", "failed", "error"]
 Severity = Literal["error", "warning", "note"]
 Confidence = Literal["confirmed", "likely", "unknown"]
@@ -161,6 +164,7 @@ class Report:
         if details:
             evidence = self._evidence
             data["details"] = {
+                "version": DETAILS_VERSION,
                 "python": evidence.python.executable or _encodable(evidence.target.python),
                 "findings": [to_data(finding._local) for finding in self.findings],
                 "outranked": [name for finding in self.findings for name in finding._outranked],
@@ -173,7 +177,7 @@ def to_data(value: Any) -> Any:
     """Dataclasses as JSON data, without their underscored fields."""
     if dataclasses.is_dataclass(value):
         fields = (f for f in dataclasses.fields(value) if not f.name.startswith("_"))
-        return {f.metadata.get("key", f.name): to_data(getattr(value, f.name)) for f in fields}
+        return {f.name: to_data(getattr(value, f.name)) for f in fields}
     if isinstance(value, dict):
         return {_encodable(key): to_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,7 +1,7 @@
 """How one worker's run went, as the supervisor saw it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 Word = Annotated[str, re.compile(r"[A-Za-z_][\w.:-]{0,63}\Z", re.ASCII)]
@@ -57,6 +57,14 @@ class Error:
     message: str = ""
     code: int | None = None
     frames: tuple[Frame, ...] = ()  # Innermost first.
+
+
+@dataclass(frozen=True)
+class Link:
+    """One exception of a chain."""
+
+    error: Error = field(default_factory=Error)
+    came_while_handling: bool = False  # The one before it, which is then not its declared cause.
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from kernodeck._check import optional
 from kernodeck._model.plan import STAGES
 from kernodeck._reports import saved, untrusted
 from kernodeck._reports.burn_changes import burn_changes
-from kernodeck._reports.trial_folder import TRIAL, TRIAL_VERSION
+from kernodeck._reports.trial_folder import READABLE_VERSIONS, TRIAL, TRIAL_VERSION
 from kernodeck._rules.cause import CAUSES
 from kernodeck._support import decoding
 from kernodeck._support.errors import UsageError
@@ -82,7 +82,7 @@ def read(path: str) -> dict[str, Any]:
         raise UsageError(f"{file_path!r} cannot be read: {error.strerror}") from None
     except UsageError as error:
         raise UsageError(f"{path!r}: {error}") from None
-    if report.get("trial_version", TRIAL_VERSION) != TRIAL_VERSION:
+    if report.get("trial_version", TRIAL_VERSION) not in READABLE_VERSIONS:
         raise UsageError(f"{path!r} is a trial of another format. A newer kernodeck may read it")
     return report
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import BinaryIO
 
+from kernodeck._engine.links import Judged
 from kernodeck._logs import files, notebooks, own_output, verdict
-from kernodeck._logs.events import Judged
 from kernodeck._logs.excerpts import Excerpt, excerpt_of, excerpt_of_lines
 from kernodeck._model.evidence import Shell
 from kernodeck._model.explanation import Explanation, JobSummary

@@ -9,13 +9,15 @@ import orjson
 from kernodeck._check.collect.shell import current_shell
 from kernodeck._formats import job_text, json, text
 from kernodeck._formats.explanation_text import as_data, quoted
+from kernodeck._formats.rank_table import stack_lines
 from kernodeck._jobs.verdict import judge_job, report_on
 from kernodeck._model.explanation import Explanation
 from kernodeck._model.job import Job, JobEvidence, Unwatched
 from kernodeck._model.loading import load
 from kernodeck._model.program import ProgramReport
 from kernodeck._reports import untrusted
-from kernodeck._reports.trial_folder import LOG, TRIAL, TRIAL_VERSION
+from kernodeck._reports.migrations import details_of
+from kernodeck._reports.trial_folder import LOG, READABLE_VERSIONS, TRIAL
 from kernodeck._support.errors import UsageError
 from probe_worker.files import read
 
@@ -41,7 +43,7 @@ def explain_trials(paths: Sequence[str], as_json: bool, style: text.Style) -> st
         return json.render(as_data(Explanation("report", report.code, findings)))
     quotes = untrusted.private_summaries(report.findings)
     if not report.ok:
-        quotes += job_text.stack(report._stack) or report._trace[-job_text.SHOWN_TRACE_LINES :]
+        quotes += stack_lines(report._stack) or report._trace[-job_text.SHOWN_TRACE_LINES :]
     own = replace(report, findings=findings, _trace=(), _stack=())
     return job_text.render(own, style).lstrip() + quoted(quotes, style)
 
@@ -83,9 +85,11 @@ def _read(path: str) -> _Node:
     except orjson.JSONDecodeError as error:
         raise UsageError(f"{file_path!r} is damaged, or is not a trial: {error}") from None
     match trial:
-        case {"trial_version": version, "details": {"job": dict(job)}} if version == TRIAL_VERSION:
+        case {"trial_version": version, "details": {"job": dict()}} if version in READABLE_VERSIONS:
             log = read(os.path.dirname(file_path), LOG) or ""
-            return _Node(path, untrusted.without_free_text(load(Job, job)), log)
+            return _Node(
+                path, untrusted.without_free_text(load(Job, details_of(trial)["job"])), log
+            )
         case {"trial_version": _}:
             raise UsageError(f"{path!r} is from another release, and can only be explained alone")
     raise UsageError(f"{path!r} is not a trial. Only trials can be explained together")

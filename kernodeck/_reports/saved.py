@@ -14,6 +14,7 @@ from kernodeck._model.loading import load
 from kernodeck._model.report import SCHEMA_VERSION, Confidence, Finding, Severity, to_data
 from kernodeck._model.run import Run, Word
 from kernodeck._reports import untrusted
+from kernodeck._reports.migrations import details_of
 from kernodeck._rules.cause import CAUSES
 from kernodeck._support.errors import UsageError
 from kernodeck._support.json_limits import refuse_outsized
@@ -100,8 +101,7 @@ def findings_in(report: object) -> Reading:
     code, listed = report.get("code"), report.get("findings")
     if not isinstance(listed, list) or not isinstance(code, str | None):
         raise UsageError("the report is damaged: it lacks its code or its findings")
-    details = report.get("details")
-    details = details if isinstance(details, dict) and code != "internal_error" else {}
+    details = {} if code == "internal_error" else details_of(report)
     evidence = load(Evidence, details.get("evidence"))
     if evidence.run and evidence.run != Run():
         again = diagnose(untrusted.without_free_text(evidence))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
+from kernodeck._model.job import Job
 from kernodeck._model.plan import Plan, Target
 from kernodeck._model.report import Finding, Report, Wording
 from kernodeck._model.run import Word
@@ -84,6 +85,12 @@ def masked(report: AnyReport, further: Iterable[str] = ()) -> AnyReport:
         if field.name.startswith("_") and field.name != "_setup"  # `run` has masked that.
     }
     return replace(report, **private, findings=tuple(map(masker.finding, report.findings)))
+
+
+def without_secrets(job: Job) -> Job:
+    """For a job that kernodeck did not start, and whose secrets are likely to be its user's."""
+    masked_job: Job = _Masker(in_variables(os.environ)).value(job, Job)
+    return masked_job
 
 
 class _Masker:

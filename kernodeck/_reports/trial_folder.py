@@ -10,7 +10,8 @@ from kernodeck._reports.secrets import masked
 from kernodeck._support.errors import UsageError
 from kernodeck._support.files import OWNER_ONLY, replace_file
 
-TRIAL_VERSION = 1
+TRIAL_VERSION = 2
+READABLE_VERSIONS = range(1, TRIAL_VERSION + 1)
 TRIAL, REPORT, LOG = "trial.json", "report.json", "log.txt"
 
 

@@ -12,6 +12,7 @@ from kernodeck._gpu.errors import NVML_WORDINGS, Cuda, Nvml, cuda_errors_in
 from kernodeck._model.event import Event
 from kernodeck._model.evidence import Evidence, Experiment, Part
 from kernodeck._model.facts import Gpu, PciGpu
+from kernodeck._model.job import Job, JobEvidence
 from kernodeck._model.report import Confidence
 from kernodeck._model.run import Error, Run
 from kernodeck._rules.first_failure import first_failure
@@ -57,6 +58,11 @@ class Case:
         self.error = known.error or Error(STOP)
         self.has_exception = self.error.type != STOP
         self.may_concern_gpu = known.may_concern_gpu
+
+    @property
+    def job(self) -> Job | None:
+        """The job that `run` or `attach` has watched, if this case is about one."""
+        return self.evidence.job if isinstance(self.evidence, JobEvidence) else None
 
     @property
     def from_message(self) -> Confidence:

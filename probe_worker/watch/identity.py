@@ -12,20 +12,12 @@ from probe_worker.protocol import Job
 from probe_worker.session import Session
 from probe_worker.stages import environment, interpreter, requirements
 from probe_worker.watch.guard import entries_of
+from probe_worker.watch.launchers import launcher_facts
 from probe_worker.watch.outbox import Outbox
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-# The variables for the global rank, the local rank and the number of ranks, by launcher.
-RANK_VARIABLES = (
-    ("RANK", "LOCAL_RANK", "WORLD_SIZE"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "MPI_LOCALRANKID", "PMI_SIZE"),
-    ("SLURM_PROCID", "SLURM_LOCALID", "SLURM_STEP_NUM_TASKS"),
-)
-ATTEMPT_VARIABLES = ("TORCHELASTIC_RUN_ID", "MASTER_PORT", "TORCHELASTIC_RESTART_COUNT")
 
 
 def introduce(outbox: Outbox) -> None:
@@ -38,28 +30,8 @@ def introduce(outbox: Outbox) -> None:
         started_at=time.time(),
         arguments_crc=crc32(ascii(getattr(sys, "orig_argv", arguments)).encode()),
         runs_a_script=arguments[0] != "-c",
-        **_launcher_facts(),
+        **launcher_facts(os.environ),
     )
-
-
-def _launcher_facts() -> dict[str, object]:
-    facts: dict[str, object] = {}
-    if "TORCHELASTIC_RUN_ID" in os.environ:
-        facts["attempt"] = " ".join(os.environ.get(name, "") for name in ATTEMPT_VARIABLES)
-    for names in RANK_VARIABLES:
-        rank, local_rank, size = map(_number, names)
-        if size and local_rank is not None and (size > 1 or names[0] == "RANK"):
-            if rank is None:  # Lightning gives its ranks no global number, and equal nodes.
-                rank = None if _number("NODE_RANK") else local_rank
-            return dict(facts, launched_as=rank, local_rank=local_rank, world_size=size)
-        if size and size > 1 and rank is not None:
-            return dict(facts, launched_as=rank, world_size=size)
-    return facts
-
-
-def _number(name: str) -> int | None:
-    value = os.environ.get(name, "")
-    return int(value) if value.isdecimal() and len(value) < 10 else None
 
 
 class _WithoutOurFolder:

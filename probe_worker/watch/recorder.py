@@ -9,7 +9,7 @@ import sys
 import time
 import traceback
 
-from probe_worker.errors import describe
+from probe_worker.errors import describe, describe_chain
 from probe_worker.watch import guard, identity
 from probe_worker.watch.gpus import Gpus
 from probe_worker.watch.guard import entries_of, if_possible
@@ -251,6 +251,7 @@ class Recorder:
         lines = [line for line in text.splitlines() if f'File "{guard.OUR_FILES}' not in line]
         return {
             "error": describe(error),
+            "chain": describe_chain(error),
             "public_type": _public_type(error),
             "trace": lines[-MAX_TRACE_LINES:],
             "phase": self._phase_of(error) or next(reversed(list(self.open)), None),

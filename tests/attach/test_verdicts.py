@@ -1,12 +1,15 @@
 """The roles and verdicts of `attach`, on facts that were made up for each case."""
 
+from dataclasses import replace
+
 import pytest
 
 from kernodeck._commands.attach import render
 from kernodeck._formats.text import Style
-from kernodeck._jobs.attaching import roles
+from kernodeck._jobs.attaching import identities as roles
 from kernodeck._jobs.attaching.report import report_on
-from kernodeck._model.live_job import HeldGpu, LiveJob, LiveProcess, Thread
+from kernodeck._model.job import Identity, Job, Process
+from kernodeck._model.live_job import Activity, HeldGpu, Thread, Visit
 from kernodeck._model.run import Frame
 from kernodeck._support.errors import UsageError
 
@@ -19,15 +22,25 @@ SPINNING = {"cpu_percent": 100, "opened_gpu": True}
 STUCK = {"status": "uninterruptible"}
 
 
-def process(frames=AT_ITEM, rank=None, **facts):
-    role = "program" if rank is None else "rank"
+def process(frames=AT_ITEM, rank=None, *, pid=None, parent=1, role=None, library=None, **facts):
     threads = (Thread("MainThread", frames),) if frames else ()
-    given = {"pid": 100 + (rank or 0), "parent": 1, "role": role, "rank": rank, "threads": threads}
-    return LiveProcess(**{**given, **facts})
+    return Process(
+        role or ("program" if rank is None else "rank"),
+        rank,
+        identity=Identity(pid or 100 + (rank or 0), parent),
+        frames=frames,
+        library=library,
+        activity=Activity(**{"threads": threads, "cpu_percent": 0, **facts}),
+    )
+
+
+def visited(seconds, processes, world_size=None, **facts):
+    sized = (replace(p, identity=replace(p.identity, world_size=world_size)) for p in processes)
+    return Job(tuple(sized), visit=Visit(seconds, **facts))
 
 
 def verdict(*processes, **job):
-    first = report_on(LiveJob(3, processes, **job)).findings[0]
+    first = report_on(visited(3, processes, **job)).findings[0]
     return first.code, first.rank
 
 
@@ -60,6 +73,12 @@ def test_ranks_that_spin_as_under_nccl_wait_for_the_one_that_does_not():
     assert verdict(*ranks, world_size=2) == ("program_stalled", 1)
 
 
+def test_ranks_in_different_collectives_get_the_code_that_run_gives():
+    reducing = (replace(BARRIER[0], function="all_reduce"), *AT_ITEM)
+    ranks = (process(BARRIER, rank=0), process(reducing, rank=1), process(BARRIER, rank=2))
+    assert verdict(*ranks, world_size=3) == ("collective_mismatch", 1)
+
+
 def test_the_rank_in_the_driver_is_named():
     ranks = (process(BARRIER, rank=0), process(rank=1, **STUCK, calls_gpu_device=True))
     assert verdict(*ranks, world_size=2) == ("driver_timeout", 1)
@@ -79,7 +98,7 @@ def test_a_busy_helper_does_not_hide_a_stall_in_a_collective():
 
 def test_ranks_that_wait_for_one_that_works_are_running():
     ranks = (process(BARRIER, rank=0), process(SAVING, rank=1, main_moved=True))
-    (finding,) = report_on(LiveJob(3, ranks, world_size=2)).findings
+    (finding,) = report_on(visited(3, ranks, world_size=2)).findings
     assert (finding.code, "Rank 0 is waiting in barrier" in finding.summary) == (
         "program_running",
         True,
@@ -89,7 +108,7 @@ def test_ranks_that_wait_for_one_that_works_are_running():
 def test_if_every_rank_here_waits_the_other_nodes_are_next():
     launcher = process(pid=1, parent=0, role="launcher")
     ranks = (process(BARRIER, rank=0), process(BARRIER, rank=1))
-    (finding,) = report_on(LiveJob(3, (launcher, *ranks), world_size=4)).findings
+    (finding,) = report_on(visited(3, (launcher, *ranks), world_size=4)).findings
     assert (finding.rank, "other nodes" in finding.next_step) == (None, True)
 
 
@@ -98,13 +117,13 @@ def test_the_text(moves, snapshot):
     held = {"gpus": (HeldGpu(0, 20480),), "main_moved": moves}
     launcher = process(pid=1, parent=0, role="launcher", name="torchrun")
     ranks = [process(SAVING if n == 2 and not moves else BARRIER, rank=n, **held) for n in range(4)]
-    report = report_on(LiveJob(3, (launcher, *ranks), world_size=4))
+    report = report_on(visited(3, (launcher, *ranks), world_size=4))
     assert render.render(report, Style(width=100)) == snapshot
 
 
 def test_a_busy_process_without_a_stack_is_not_called_healthy():
     busy = process((), no_stack="no_permission", **SPINNING)
-    (finding,) = report_on(LiveJob(3, (busy,))).findings
+    (finding,) = report_on(visited(3, (busy,))).findings
     assert (finding.code, finding.confidence) == ("program_running", "unknown")
     assert finding.fix.startswith("sudo ")
 
@@ -112,10 +131,9 @@ def test_a_busy_process_without_a_stack_is_not_called_healthy():
 def identities(*rows):
     """Each row is the parent's position, the command and the variables."""
     return [
-        roles.Identity(
+        roles.Outside(
             at + 1,
             parent + 1,
-            "",
             argv.startswith("python"),
             argv.split(),
             dict(v.split("=") for v in env.split()),
@@ -156,8 +174,7 @@ NODE = "RANK=0 WORLD_SIZE=2"
     ],
 )
 def test_roles(rows, expected):
-    job = identities(*rows)
-    roles.assign(job)
+    job = roles.processes_of(identities(*rows))
     assert " ".join(one.role if one.rank is None else str(one.rank) for one in job) == expected
 
 
@@ -165,4 +182,4 @@ def test_two_jobs_under_one_shell_are_refused():
     launcher = (0, "python torchrun", "")
     job = identities((-1, "bash", ""), launcher, launcher, (1, "python", NODE), (2, "python", NODE))
     with pytest.raises(UsageError, match="process 2 or 3"):
-        roles.assign(job)
+        roles.processes_of(job)

@@ -64,10 +64,10 @@ def gpu(name=H100, tflops=700.0, celsius=70, limits=((),) * 8, **values):
 def report(*gpus):
     for index, (_, values) in enumerate(gpus):
         values["after"] = values["after"] and {**values["after"], "index": index}
-    links = {"probe": "links", "run": ran("links"), "check": {"skipped": "one_gpu"}}
+    links = {"check": "links", "run": ran("links"), "measured": {"skipped": "one_gpu"}}
     if len(gpus) > 1:
         copy = {"source": 0, "destination": 1, "gb_s": 370.0, "right": True}
-        links["check"] = {
+        links["measured"] = {
             "values": {
                 "copies": [copy],
                 "has_nccl": True,
@@ -79,18 +79,18 @@ def report(*gpus):
         "plan": {"all_devices": True, "burn": {}},
         "run": ran(*STAGES[:4]),
         "torch": {"imported": True, **CU130},
-        "lanes": [
+        "gpu_parts": [
             {
-                "index": n,
+                "gpu": n,
                 "run": ran(*STAGES[4:]),
                 "torch": {"gpus": [{"name": name}]},
                 "compute": COMPUTED,
             }
             for n, (name, _) in enumerate(gpus)
         ],
-        "units": [
+        "check_parts": [
             *(
-                {"index": n, "probe": "burn", "run": ran("burn"), "check": {"values": values}}
+                {"gpu": n, "check": "burn", "run": ran("burn"), "measured": {"values": values}}
                 for n, (_, values) in enumerate(gpus)
             ),
             links,

@@ -36,7 +36,7 @@ def recorded(*gpus, log=(), age_s=60, plan=None, **sections):
         "compute": EXPECTED["gradient"],
         "plan": {"checks": ["hardware"]} if plan is None else plan,
         "libcuda": driver(gpus=named),
-        "units": [{"probe": "hardware", "run": read, "check": {"values": values}}],
+        "check_parts": [{"check": "hardware", "run": read, "measured": {"values": values}}],
     }
     report = diagnose(evidence("interpreter", **{**facts, **sections}))
     valid(report.to_dict(details=True))

@@ -77,7 +77,12 @@ def test_any_command_is_watched(argv, tmp_path):
         ("python -c 'import apex'; python -c ''; exit 5", "program_failed", "status 5"),
         ("python -I -c 'import time; time.sleep(1.5)'", "program_ok", "-I"),
         ("PYTHONPATH=. python -c 'import time; time.sleep(1.5)'", "program_ok", "PYTHONPATH"),
-        (f"python -c \"import os; os.system('echo {ECC}'); 1 / 0\"", "ecc_error", ""),
+        (f"python -c \"import os; os.system('echo {ECC}'); 1 / 0\"", "program_failed", "Zero"),
+        (
+            f"echo '{ECC}'; python -c 'raise RuntimeError(\"CUDA error: unknown error\")'",
+            "ecc_error",
+            "",
+        ),
     ],
     ids=[
         "hidden by a pipe",
@@ -89,7 +94,8 @@ def test_any_command_is_watched(argv, tmp_path):
         "its own status",
         "-I",
         "no path",
-        "a child's",
+        "a survived line",
+        "a linked line",
     ],
 )
 def test_a_shell_script(line, code, words, tmp_path):
@@ -237,3 +243,11 @@ def test_the_follow_up_check_can_be_interrupted(tmp_path):
     assert eventually(lambda: any(map(is_a_check, parent.children())), 120)
     parent.send_signal(signal.SIGTERM)
     assert json.loads(parent.communicate(timeout=20)[0])["code"] == "interrupted"
+
+
+def test_a_missing_main_guard_is_not_a_lack_of_ram(tmp_path):
+    (tmp_path / "t.py").write_text(
+        "import torch\n"
+        "list(torch.utils.data.DataLoader(range(4), num_workers=1, multiprocessing_context='spawn'))\n"
+    )
+    assert watch(tmp_path / "t.py")["code"] == "spawn_failed"

@@ -9,7 +9,6 @@ import pytest
 from kernodeck._formats import job_documents, job_text
 from kernodeck._formats.text import Style
 from kernodeck._jobs.verdict import judge_job, report_on
-from kernodeck._jobs.watching.roles import with_roles
 from kernodeck._model.facts import Torch
 from kernodeck._model.job import (
     Collective,
@@ -24,7 +23,8 @@ from kernodeck._model.job import (
     Raised,
     Shape,
 )
-from kernodeck._model.run import Error, Frame
+from kernodeck._model.run import Error, Frame, Link
+from kernodeck._ranks.roles import with_roles
 from kernodeck._reports.nodes import report_on_trials
 from kernodeck._reports.trial_folder import Folder
 from kernodeck._support.errors import UsageError
@@ -47,7 +47,8 @@ def raised(kind, message, at, phase="forward"):
         f'  File "{frame.file}", line 40, in step',
         f"{kind}: {message}",
     )
-    return Raised(Error(kind, f"{kind}: {message}", frames=(frame,)), trace, phase, at, kind)
+    error = Error(kind, f"{kind}: {message}", frames=(frame,))
+    return Raised(error, (Link(error),), trace, phase, at, kind)
 
 
 def calls(*names, begun_at=()):

@@ -10,6 +10,7 @@ from kernodeck._commands.attach import render
 from kernodeck._formats import json
 from kernodeck._jobs.attaching.report import report_on
 from kernodeck._jobs.attaching.watch import watch
+from kernodeck._reports.secrets import without_secrets
 from kernodeck._rules.own import INTERRUPTED
 from kernodeck._terminal import checking, options
 from kernodeck._terminal.output import Terminal, interruptible
@@ -36,9 +37,10 @@ def command(pid: int, seconds: int, **given: Any) -> None:
     with options.usage_errors(), interruptible() as cancel:
         wanted = options.output_of(given)
         try:
-            report = report_on(watch(pid, seconds, cancel))
+            job = watch(pid, seconds, cancel)
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED.exit_code)
+    report = report_on(without_secrets(job))
     if failure := checking.save(lambda: report.to_dict(details=wanted.details), wanted):
         report = overruled(report, failure)
     terminal = Terminal(wanted.form)

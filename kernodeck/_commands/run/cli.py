@@ -14,6 +14,7 @@ import click
 from kernodeck._check.build_report import overruled
 from kernodeck._check.collect.targets import outside_the_project
 from kernodeck._formats import job_text, json
+from kernodeck._formats.rank_table import stack_lines
 from kernodeck._jobs.verdict import judge_job, report_on
 from kernodeck._jobs.watching import modes, signals
 from kernodeck._jobs.watching.command_line import resolve
@@ -144,7 +145,7 @@ def _allowed(target: Target, argv: tuple[str, ...]) -> Target:
 def _warn_of_quiet(quiet: Quiet) -> None:
     wording = quiet_warning(quiet.seconds, quiet.step, quiet.stacks)._local
     assert wording
-    stack = job_text.stack(quiet.stacks[0].frames) if len(quiet.stacks) == 1 else []
+    stack = stack_lines(quiet.stacks[0].frames) if len(quiet.stacks) == 1 else []
     warn("\n".join([wording.summary, *stack]))
 
 

@@ -5,14 +5,14 @@ from typing import Any
 
 from kernodeck._check.build_report import status_of
 from kernodeck._engine import engine
-from kernodeck._model.evidence import Evidence
-from kernodeck._model.live_job import HeldGpu, LiveJob, NoStack, Role
+from kernodeck._model.event import Event
+from kernodeck._model.job import Job, JobEvidence, Process, Role
+from kernodeck._model.live_job import HeldGpu, NoStack
 from kernodeck._model.report import SCHEMA_VERSION, Finding, Status, to_data
 from kernodeck._ranks.process_states import State, state_of, subjects
 from kernodeck._ranks.rank_stacks import locate
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES
-from kernodeck._rules.jobs.live_job import SuspectedStall
 
 
 @dataclass(frozen=True)
@@ -39,28 +39,35 @@ class AttachReport:
     no_stacks: NoStack | None
     processes: tuple[ProcessRow, ...]
     findings: tuple[Finding, ...]
-    _job: LiveJob = field(repr=False)
+    _job: Job = field(repr=False)
 
     def to_dict(self, *, details: bool = False) -> dict[str, Any]:
         data: dict[str, Any] = to_data(self)
         if details:
-            data["details"] = {"processes": to_data(self._job.processes)}
+            data["details"] = {"processes": list(map(_in_detail, self._job.processes))}
         return data
 
 
-def report_on(job: LiveJob) -> AttachReport:
-    findings = engine.explain(Case(Evidence(), event=SuspectedStall("timeout", job=job)))
+def _in_detail(process: Process) -> dict[str, Any]:
+    place = {"pid": process.pid, "parent": process.identity.parent_pid, "role": process.role}
+    return {**place, "rank": process.rank, "library": process.library, **to_data(process.activity)}
+
+
+def report_on(job: Job) -> AttachReport:
+    assert job.visit
+    evidence = JobEvidence(job=job, subject=(subjects(job) or job.processes)[0])
+    findings = engine.explain(Case(evidence, event=Event("timeout", may_concern_gpu=False)))
     exit_code = CAUSES[findings[0].code].exit_code
     rows = (
         ProcessRow(
             one.pid,
-            one.parent,
+            one.identity.parent_pid,
             one.role,
             one.rank,
             state_of(one),
-            one.cpu_percent,
+            one.activity.cpu_percent,
             locate(one.frames).collective,
-            one.gpus,
+            one.activity.gpus,
         )
         for one in job.processes
     )
@@ -68,10 +75,12 @@ def report_on(job: LiveJob) -> AttachReport:
         status=status_of(exit_code),
         code=findings[0].code,
         exit_code=exit_code,
-        watched_s=job.seconds,
+        watched_s=job.visit.seconds,
         world_size=job.world_size,
-        exited_ranks=job.exited_ranks,
-        no_stacks=next((one.no_stack for one in subjects(job) if one.no_stack), None),
+        exited_ranks=job.visit.exited_ranks,
+        no_stacks=next(
+            (one.activity.no_stack for one in subjects(job) if one.activity.no_stack), None
+        ),
         processes=tuple(rows),
         findings=tuple(findings),
         _job=job,

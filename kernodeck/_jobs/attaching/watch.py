@@ -6,21 +6,24 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import psutil
 
-from kernodeck._jobs.attaching import py_spy, roles, system
+from kernodeck._jobs.attaching import identities, py_spy, system
 from kernodeck._jobs.attaching.system import readable
 from kernodeck._model.facts import Nvml
-from kernodeck._model.live_job import HeldGpu, LiveJob, LiveProcess
+from kernodeck._model.job import Job, Process, Role
+from kernodeck._model.live_job import Activity, HeldGpu, Visit
 from kernodeck._model.loading import load
 from kernodeck._model.plan import Target
-from kernodeck._supervise import Job, Supervisor, Worker
+from kernodeck._supervise import Supervisor, Worker
 from kernodeck._supervise.autopsy import lives
 from kernodeck._supervise.bounded import bounded
 from kernodeck._support.errors import UsageError
+from probe_worker import protocol
 
 MAX_PROCESSES = 256
 LISTING_LIMIT_S = 2
@@ -42,24 +45,25 @@ class _Watched:
 
     def __init__(self, process: psutil.Process) -> None:
         self.process = process
-        self.identity = roles.Identity(process.pid, readable(process.ppid))
+        self.outside = identities.Outside(process.pid, readable(process.ppid) or 0)
+        self.role: Role = "helper"
         self.identified = False
-        self.facts: dict[str, Any] = {}
+        self.facts: dict[str, Any] = {}  # Those of its `Activity`.
+        self.library: str | None = None
         self.statuses: list[str] = []
 
     def identify(self) -> None:
-        process, identity = self.process, self.identity
-        identity.name = readable(process.name) or ""
-        identity.is_python = system.is_python(process)
+        process, outside = self.process, self.outside
+        self.facts["name"] = readable(process.name) or ""
+        outside.is_python = system.is_python(process)
         self.identified = True
-        identity.argv = readable(process.cmdline) or ()
-        variables = readable(process.environ) or {}
-        identity.variables = {name: variables[name] for name in roles.VARIABLES & set(variables)}
-        if identity.is_python and not identity.is_known_helper:
+        outside.argv = readable(process.cmdline) or ()
+        outside.variables = readable(process.environ) or {}
+        if not outside.is_a_tool:
             self._dump()
-            if identity.is_spawned and not identity.is_loader:
+            if outside.is_spawned:
                 with suppress(py_spy.NoStackError):
-                    identity.spawn_index = py_spy.spawn_index(process.pid)
+                    outside.spawn_index = py_spy.spawn_index(process.pid)
 
     def _dump(self) -> None:
         self.facts["no_stack"] = "unreadable"
@@ -71,11 +75,12 @@ class _Watched:
                 self.facts["no_stack"] = error.reason
             if self.facts["no_stack"] != "unreadable":
                 break
-        self.identity.frames = LiveProcess(**self.facts).frames
+        threads = self.facts.get("threads")
+        self.outside.frames = threads[0].frames if threads else ()
 
     @property
     def is_sampled(self) -> bool:
-        return bool(self.identity.frames) and self.identity.role not in ("launcher", "loader")
+        return bool(self.outside.frames) and self.role not in ("launcher", "loader")
 
     def sample_stacks(self, seconds: int, rate: int) -> None:
         end = time.monotonic() + seconds
@@ -84,10 +89,10 @@ class _Watched:
             self.facts["main_moved"], self.facts["others_moved"] = moved
         except (py_spy.NoStackError, OSError):
             # Two dumps, before and after, then have to show whether it moves.
-            first = self.identity.frames
+            first = self.outside.frames
             time.sleep(max(0, end - time.monotonic()))
             self._dump()
-            self.facts["main_moved"] = self.identity.frames != first
+            self.facts["main_moved"] = self.outside.frames != first
 
     def measure(self, seconds: int) -> None:
         process, began = self.process, time.monotonic()
@@ -96,33 +101,31 @@ class _Watched:
         after = system.counters(process)
         share = (after.cpu_s - before.cpu_s) / (time.monotonic() - began)
         self.facts |= {"cpu_percent": round(100 * share, 1), "did_io": after.did_io_since(before)}
-        if self.identity.is_python:
+        if self.outside.is_python:
             self.facts["kernel_function"] = system.kernel_function(process)
             self.facts["calls_gpu_device"] = system.calls_gpu_device(process)
             self.facts["opened_gpu"] = system.opened_gpu(process)
-        if self.is_sampled or self.identity.role in ("rank", "program"):
-            self.facts["library"] = system.library(process)
+        if self.is_sampled or self.role in ("rank", "program"):
+            self.library = system.library(process)
 
     def look(self) -> None:
         self.statuses.append(STATUSES.get(readable(self.process.status), "alive"))
 
-    def result(self, nvml: Nvml) -> LiveProcess:
-        identity, last = self.identity, self.statuses[-1]
+    def result(self, process: Process, nvml: Nvml) -> Process:
         held = tuple(
             HeldGpu(gpu.index, holder.used_mib)
             for gpu in nvml.gpus or ()
             for holder in gpu.holders or ()
-            if holder.pid == identity.pid
+            if holder.pid == process.pid
         )
-        facts = {**self.facts, "gpus": held}
+        facts, last = {**self.facts, "gpus": held}, self.statuses[-1]
         if last == "ended" or set(self.statuses) == {last}:
             facts["status"] = last
-        return LiveProcess(
-            identity.pid, identity.parent, identity.name, identity.role, identity.rank, **facts
-        )
+        activity = Activity(**facts)
+        return replace(process, frames=self.outside.frames, library=self.library, activity=activity)
 
 
-def watch(pid: int, seconds: int, cancel: threading.Event | None = None) -> LiveJob:
+def watch(pid: int, seconds: int, cancel: threading.Event | None = None) -> Job:
     """Raises UsageError if there is no Python to look at, and KeyboardInterrupt if cancelled."""
     try:
         tree = bounded(lambda: _tree(pid), LISTING_LIMIT_S)
@@ -133,35 +136,32 @@ def watch(pid: int, seconds: int, cancel: threading.Event | None = None) -> Live
         stack.callback(py_spy.end_all)
         supervisor = stack.enter_context(Supervisor(seconds + 2 * STEP_LIMIT_S, cancel))
         # NVML can hang with the driver, so a worker asks it. Our own Python will do for that.
-        asking = supervisor.start(Target(sys.executable), Job(["nvml"]))
+        asking = supervisor.start(Target(sys.executable), protocol.Job(["nvml"]))
         _at_once([one.identify for one in job], job, STEP_LIMIT_S, supervisor)
-        identities = [one.identity for one in job]
         _refuse_other_programs(job)
-        roles.assign(identities)
+        outsides = [one.outside for one in job]
+        placed = identities.processes_of(outsides)
+        for one, process in zip(job, placed, strict=True):
+            one.role = process.role
         sampled = [one for one in job if one.is_sampled]
         rate = max(MIN_RATE, min(MAX_RATE, TOTAL_RATE // max(1, len(sampled))))
         steps = [partial(one.measure, seconds) for one in job]
         steps += (partial(one.sample_stacks, seconds, rate) for one in sampled)
         _at_once(steps, job, seconds + STEP_LIMIT_S, supervisor)
         nvml, hung = _answer_of(asking)
-    processes = tuple(one.result(nvml) for one in job)
-    if processes[0].status == "ended":
+    processes = [one.result(process, nvml) for one, process in zip(job, placed, strict=True)]
+    ended = [one for one in processes if one.activity.status == "ended"]
+    if processes[0] in ended:
         raise UsageError(f"process {pid} ended while it was being watched")
-    if all(one.cpu_percent is None for one in processes if one.role in ("rank", "program")):
+    if all(p.activity.cpu_percent is None for p in processes if p.role in ("rank", "program")):
         raise UsageError(
             f"the system showed nothing of the Python below process {pid}. "
             "Either it has just ended, or only its owner and root may look at it"
         )
-    ended = (one.rank for one in processes if one.status == "ended" and one.rank is not None)
-    return LiveJob(
-        seconds=seconds,
-        processes=tuple(one for one in processes if one.status != "ended"),
-        world_size=roles.world_size(identities),
-        exited_ranks=tuple(sorted([*roles.exited_ranks(identities), *ended])),
-        nvml_hung=hung,
-        not_watched=len(tree) - len(job),
-        python=sys.executable,
-    )
+    exited = identities.exited_ranks(outsides, placed)
+    exited += (one.rank for one in ended if one.rank is not None)
+    visit = Visit(seconds, tuple(sorted(exited)), hung, len(tree) - len(job), sys.executable)
+    return Job(tuple(one for one in processes if one not in ended), visit=visit)
 
 
 def _tree(pid: int) -> list[_Watched]:
@@ -183,7 +183,7 @@ def _tree(pid: int) -> list[_Watched]:
     children: dict[int | None, list[_Watched]] = {}
     for one in map(_Watched, sorted(below, key=lambda process: process.pid)):
         if one.process.pid != os.getpid() and readable(one.process.status) != psutil.STATUS_ZOMBIE:
-            children.setdefault(one.identity.parent, []).append(one)
+            children.setdefault(one.outside.parent, []).append(one)
     tree = [_Watched(root)]
     for one in tree:
         tree += children.pop(one.process.pid, ())
@@ -193,14 +193,14 @@ def _tree(pid: int) -> list[_Watched]:
 def _refuse_other_programs(job: Sequence[_Watched]) -> None:
     for one in job:
         # A process that is stuck in the kernel can block the reading of its own command.
-        one.identity.is_python = one.identity.is_python or not one.identified
-    if not any(one.identity.is_python for one in job):
-        root = job[0].identity
+        one.outside.is_python = one.outside.is_python or not one.identified
+    if not any(one.outside.is_python for one in job):
+        root = job[0].outside
         if not lives(job[0].process):
             raise UsageError(f"process {root.pid} has already ended")
         raise UsageError(
-            f"process {root.pid} is {root.name!r}, not Python, and no process below it is Python. "
-            "Name the job's launcher or its Python process"
+            f"process {root.pid} is {job[0].facts.get('name')!r}, not Python, and no process "
+            "below it is Python. Name the job's launcher or its Python process"
         )
 
 

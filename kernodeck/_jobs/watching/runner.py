@@ -10,12 +10,12 @@ from kernodeck._jobs.watching import signals as receiving
 from kernodeck._jobs.watching.command_line import resolve
 from kernodeck._jobs.watching.ending import Ending
 from kernodeck._jobs.watching.relay import Relay
-from kernodeck._jobs.watching.roles import with_roles
 from kernodeck._jobs.watching.watch_folder import WatchFolder
 from kernodeck._jobs.watching.watchdog import STARTUP_S, TICK_S, Watchdog
 from kernodeck._model.job import Job, JobEvidence, Process, Quiet
 from kernodeck._model.plan import Target
 from kernodeck._packages.shell import quote
+from kernodeck._ranks.roles import with_roles
 from kernodeck._supervise.launch import LaunchError, inherited
 from kernodeck._supervise.process import PLATFORM, Start, start_command
 from kernodeck._support.errors import UsageError

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from kernodeck._model.job import Collective, JobEvidence, Process
+from kernodeck._model.job import Collective, Job, JobEvidence, Process
 from kernodeck._model.report import Confidence, Finding
-from kernodeck._model.run import Frame
 from kernodeck._ranks.collectives import absence, mismatch
-from kernodeck._ranks.rank_stacks import describe, locate, ranks_named, standoff
+from kernodeck._ranks.process_states import last_frames, standoff_of
+from kernodeck._ranks.rank_stacks import LOADING_DATA, Standoff, describe, locate, ranks_named
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, Findings, Tier
 from kernodeck._rules.jobs.wording import about_a_job, at_line, name_of, when
@@ -33,15 +33,12 @@ def ranks_of(evidence: JobEvidence) -> list[Process]:
     return [one for one in evidence.job.launch(evidence.subject.launch) if one.rank is not None]
 
 
-def last_frames(process: Process) -> Sequence[Frame]:
-    """Where it was at the end: its exception's traceback, or else its last known stack."""
-    raised = process.observed.raised or (None if process.frames else process.observed.in_flight)
-    return raised.error.frames if raised else process.frames
-
-
-def _stall(evidence: JobEvidence) -> str:
-    seconds = evidence.job.stalled_after_s
-    return f"The job made no progress for {seconds:g} s. " if seconds else ""
+def how_sure(job: Job) -> str:
+    if job.visit:
+        return (
+            f"Nothing advanced in {job.visit.seconds:g} s, but a slower step would look the same."
+        )
+    return f"The job made no progress for {job.stalled_after_s:g} s." if job.stalled_after_s else ""
 
 
 def _has_left(process: Process) -> bool:
@@ -75,7 +72,7 @@ def recorded_other_calls(evidence: JobEvidence, case: Case) -> Findings:
 @PROGRAM_STALLED.rule(kinds=("timeout",), tier=Tier.CIRCUMSTANTIAL)
 @about_a_job
 def rank_is_absent(evidence: JobEvidence, case: Case) -> Findings:
-    """By the flight recorder, or else by the ranks' stacks."""
+    """By the flight recorder, or because it has left."""
     ranks = {one.rank: one for one in ranks_of(evidence) if one.rank is not None}
     if len(ranks) < 2:
         return
@@ -86,17 +83,57 @@ def rank_is_absent(evidence: JobEvidence, case: Case) -> Findings:
     gone = [one for one in ranks.values() if _has_left(one) and not last_frames(one)]
     if gone and len(gone) < len(ranks):
         yield _absent(evidence, gone, "the others waited for it", "likely")
-        return
-    stacks = {rank: last_frames(one) for rank, one in ranks.items()}
-    seen = standoff(stacks, evidence.subject.identity.world_size)
-    if seen.kind == "mismatch":
-        summary = _stall(evidence) + describe(seen)
+
+
+@COLLECTIVE_MISMATCH.rule(kinds=("timeout",), tier=Tier.CIRCUMSTANTIAL)
+@about_a_job
+def stacks_show_other_calls(evidence: JobEvidence, case: Case) -> Findings:
+    ranks = ranks_of(evidence)
+    if len(ranks) > 1 and (seen := standoff_of(ranks)).kind == "mismatch":
+        summary = f"{describe(seen)} {how_sure(evidence.job)}".strip()
         yield COLLECTIVE_MISMATCH.finding(summary, SAME_ORDER, confidence="likely", rank=seen.rank)
+
+
+@PROGRAM_STALLED.rule(kinds=("timeout",), tier=Tier.WEAK)
+@about_a_job
+def ranks_wait(evidence: JobEvidence, case: Case) -> Findings:
+    """By the ranks' stacks alone."""
+    job, ranks = evidence.job, ranks_of(evidence)
+    with_a_stack = sum(bool(last_frames(one)) for one in ranks)
+    is_under_a_launcher = job.visit and job.processes[0].role == "launcher"
+    if with_a_stack < (1 if is_under_a_launcher else 2):
+        return
+    seen = standoff_of(ranks)
+    if job.visit or job.stalled_after_s:
+        step = _next_step(seen, all_seen=with_a_stack >= (job.world_size or len(ranks)))
+        summary = f"{describe(seen)} {how_sure(job)}"
+        yield PROGRAM_STALLED.finding(summary, step, confidence="likely", rank=seen.rank)
     elif seen.kind == "absent":
-        absent = [ranks[rank] for group in seen.suspects for rank in group.ranks]
-        others = [rank for group in seen.others for rank in group.ranks]
-        call = seen.others[-1].position.collective or "a collective"
-        yield _absent(evidence, absent, f"{ranks_named(others)} waited in {call}", "likely")
+        step = f"{FIND_THE_WAIT}raise the timeout of init_process_group."
+        yield COLLECTIVE_TIMEOUT.finding(describe(seen), step, confidence="likely", rank=seen.rank)
+
+
+def _next_step(found: Standoff, all_seen: bool) -> str:
+    suspects = [rank for group in found.suspects for rank in group.ranks]
+    if any(group.position.activity == LOADING_DATA for group in found.suspects):
+        return (
+            "Find what the DataLoader's workers wait for, such as a file, a lock or the network. "
+            "With num_workers=0 their line shows in the rank's own stack."
+        )
+    if any(group.position.activity == "exiting" for group in found.suspects):
+        return f"Give every rank the same number of batches. {SAME_ORDER}"
+    if suspects:
+        return f"Find what keeps {ranks_named(suspects)} at that line. {SAME_ORDER}"
+    if not all_seen:
+        return (
+            "Look at the ranks of the other nodes: the one that these wait for is probably there."
+        )
+    if found.kind == "all_waiting":
+        return (
+            "Make sure that the ranks reached it after the same number of collectives, with tensors "
+            "of the same size. If so, test the connection with kernodeck --with distributed."
+        )
+    return f"Find what the ranks wait for at those lines. {SAME_ORDER}"
 
 
 def _absent(
@@ -115,7 +152,7 @@ def _absent(
     frames = last_frames(first)
     doing = locate(frames).doing or "outside any collective"
     after = f" after step {first.program.steps}" if first.program.steps else ""
-    summary = f"{_stall(evidence)}{names} never arrived while {waiting}."
+    summary = f"{how_sure(evidence.job)} {names} never arrived while {waiting}.".lstrip()
     summary += f" {it} was {doing}{after}{at_line(frames)}{_inside(first)}."
     if evidence.job.stalled_after_s:
         step = FIND_THE_WAIT + "allow that with --stall."
@@ -134,19 +171,18 @@ def whereabouts(evidence: JobEvidence) -> str:
     """Where the ranks were, or the one process."""
     process, ranks = evidence.subject, ranks_of(evidence)
     if len(ranks) > 1:
-        stacks = {one.rank or 0: last_frames(one) for one in ranks}
-        return describe(standoff(stacks, process.identity.world_size))
+        return describe(standoff_of(ranks))
     raised = process.observed.raised
     place = when(process, raised.phase if raised else process.program.failed_in)
     place += at_line(last_frames(process)) + _inside(process)
     return f"{name_of(process)} was last seen{place}." if place else ""
 
 
-@PROGRAM_STALLED.rule(kinds=("timeout",), tier=Tier.WEAK)
+@PROGRAM_STALLED.rule(kinds=("timeout",), tier=Tier.HINTED)
 @about_a_job
 def no_progress(evidence: JobEvidence, case: Case) -> Findings:
     if evidence.job.stalled_after_s:
-        yield PROGRAM_STALLED.finding((_stall(evidence) + whereabouts(evidence)).strip())
+        yield PROGRAM_STALLED.finding(f"{how_sure(evidence.job)} {whereabouts(evidence)}".strip())
 
 
 @PROGRAM_STALLED.remark()
@@ -161,7 +197,7 @@ def quiet_warning(seconds: float, step: int, processes: Sequence[Process]) -> Fi
     summary = f"After step {step}, the program took no step for {seconds:g} s, but went on writing."
     rank = None
     if len(processes) > 1:
-        seen = standoff({one.rank or 0: one.frames for one in processes})
+        seen = standoff_of(processes)
         summary, rank = f"{summary} {describe(seen)}", seen.rank
     elif processes and processes[0].frames:
         summary += f" Its main thread was outside any step{at_line(processes[0].frames)}."

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import cast
 
 from kernodeck._model.job import JobEvidence, Process
 from kernodeck._model.report import Finding, Wording
@@ -34,8 +33,7 @@ def about_a_job(judge: Callable[[JobEvidence, Case], Iterable[Finding]]) -> Judg
 
     @functools.wraps(judge)
     def rule(case: Case) -> Iterable[Finding]:
-        is_job = hasattr(case.evidence, "job")
-        return judge(cast(JobEvidence, case.evidence), case) if is_job else ()
+        return judge(case.evidence, case) if isinstance(case.evidence, JobEvidence) else ()
 
     return rule
 
