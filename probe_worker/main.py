@@ -82,8 +82,6 @@ def _run_stage(session: Session, stage: str, probe: Callable[[Session], object])
     except Stop:
         error = {"type": "Stop"}
     except SystemExit as request:
-        if stage == "program":
-            raise
         os._exit(request.code if isinstance(request.code, int) else int(request.code is not None))
     except BaseException as raised:
         error = describe(raised)

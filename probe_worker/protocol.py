@@ -67,7 +67,6 @@ PROBES = {
     "gradient": "stages.compute.differentiate",
     "synchronize": "stages.compute.synchronize",
     "isolate": "stages.per_gpu.isolate",
-    "program": "watch.program.run",
     "survey": "machine.inline_survey.survey",
     "host": "machine.host.describe",
     "kernel": "machine.linux_kernel.describe",

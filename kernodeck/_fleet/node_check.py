@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from kernodeck._check.build_report import diagnose
 from kernodeck._check.collect.assemble import assemble
-from kernodeck._check.collect.heard import Heard
 from kernodeck._check.collect.jobs import main_job, with_inline_survey
+from kernodeck._check.collect.worker_output import WorkerOutput
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.plan import Plan, Target
 from kernodeck._model.report import Report
@@ -45,7 +45,7 @@ class NodeRequest:
         run, parts = heard.settle("finished" if heard.journal.done else ending, status)
         if run.ending == "timeout" and not run.greeted:
             return self.unreached(via, "silent")
-        main = Heard(heard.journal, run, parts)
+        main = WorkerOutput(heard.journal, run, parts)
         groups = (main.part(group, probes) for group, probes in self.job.survey.items())
         survey = [group for group in groups if group]
         return diagnose(assemble(replace(self.target, via=via), self.plan, main, survey))

@@ -46,9 +46,9 @@ def _table(titles: list[str], rows: list[list[str]]) -> Iterator[str]:
 def as_junit(report: ProgramReport) -> str:
     """A case for the job, which carries the verdict, and one for each rank."""
     errors = [finding for finding in report.findings if finding.severity == "error"]
-    cases = [junit.Case("job", failures=errors, is_error=report.status == "error")]
+    cases = [junit.TestCase("job", failures=errors, is_error=report.status == "error")]
     for row in report.ranks:
         own = [finding for finding in errors if finding.rank == row.rank]
         unfinished = None if own or row.state == "finished" else job_words.STATES[row.state]
-        cases.append(junit.Case(f"rank {row.rank}", failures=own, skipped=unfinished))
+        cases.append(junit.TestCase(f"rank {row.rank}", failures=own, skipped=unfinished))
     return junit.document([junit.Suite("kernodeck run", cases, report.findings)])

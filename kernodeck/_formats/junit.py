@@ -12,7 +12,7 @@ COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 
 
 @dataclass(frozen=True)
-class Case:
+class TestCase:
     name: str
     seconds: float | None = None
     failures: Sequence[Finding] = ()
@@ -23,7 +23,7 @@ class Case:
 @dataclass(frozen=True)
 class Suite:
     name: str
-    cases: Sequence[Case]
+    cases: Sequence[TestCase]
     findings: Sequence[Finding]  # Those that are no errors become its output.
 
 
@@ -31,7 +31,7 @@ def render(batch: Batch) -> str:
     return document([Suite(e.name, list(_stages(e)), e.report.findings) for e in batch.entries])
 
 
-def _stages(entry: Entry) -> Iterator[Case]:
+def _stages(entry: Entry) -> Iterator[TestCase]:
     report = entry.report
     stages = [(s.name, s.status, s.duration_s, s.reason) for s in report.stages]
     if not report.ok and all(stage.status != "failed" for stage in report.stages):
@@ -40,12 +40,12 @@ def _stages(entry: Entry) -> Iterator[Case]:
     for stage, status, seconds, reason in stages:
         if status == "skipped" or (status == "failed" and entry.excused):
             why = report.code if status == "failed" else reason or "not reached, or not asked"
-            yield Case(stage, seconds, skipped=why)
+            yield TestCase(stage, seconds, skipped=why)
         elif status == "failed":
             mine = [finding for finding in errors if finding._stage == stage] or errors
-            yield Case(stage, seconds, mine, is_error=report.status == "error")
+            yield TestCase(stage, seconds, mine, is_error=report.status == "error")
         else:
-            yield Case(stage, seconds)
+            yield TestCase(stage, seconds)
 
 
 def document(suites: Sequence[Suite]) -> str:

@@ -11,7 +11,7 @@ from kernodeck._engine.exceptions import wording_of
 from kernodeck._engine.links import Judged
 from kernodeck._logs import survival, whereabouts
 from kernodeck._logs.facts import evidence_in
-from kernodeck._logs.tracebacks import Raised, Traceback, tracebacks_in
+from kernodeck._logs.tracebacks import PrintedError, Traceback, tracebacks_in
 from kernodeck._model.event import Event
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.report import Finding, Quote
@@ -289,7 +289,7 @@ def _says(match: engine.Match, case: Case) -> bool:
     return any(finding.code == match.findings[0].code for finding in match.rule.judge(case))
 
 
-def _telling_lines(raised: Raised) -> list[Line]:
+def _telling_lines(raised: PrintedError) -> list[Line]:
     """The user's innermost frame, or else anyone's, with its source, and then the message."""
     frames = list(zip(raised.frames, raised.frame_lines, strict=True))
     own = (lines for frame, lines in frames if packages.owner_of(frame.file).kind == "user")

@@ -21,7 +21,7 @@ MAX_NEW, MAX_REPEATED = (
     3000,
 )  # Lines kept for errors that are new, and for repeats at each end.
 MAX_LINE = 1 << 20  # A longer one is not even held whole.
-ENDSOF_A_RUN = 16
+ENDS_OF_A_RUN = 16
 
 
 class Excerpt(NamedTuple):
@@ -49,8 +49,8 @@ def _thinned(lines: list[tuple[int, str]]) -> Iterator[tuple[int, str]]:
     """Of a long run of lines of one shape, both ends are enough."""
     for shape, run in groupby(lines, key=lambda line: shape_of(encoded(line[1]))):
         alike = list(run)
-        if len(alike) > 2 * ENDSOF_A_RUN and not OF_A_TRACEBACK.search(shape):
-            del alike[ENDSOF_A_RUN:-ENDSOF_A_RUN]
+        if len(alike) > 2 * ENDS_OF_A_RUN and not OF_A_TRACEBACK.search(shape):
+            del alike[ENDS_OF_A_RUN:-ENDS_OF_A_RUN]
         yield from alike
 
 

@@ -28,7 +28,7 @@ _CLEAN_UP = re.compile(r"_run_finalizers|__del__|_exitfunc|_?is_\w+_available")
 _IGNORED = re.compile(
     r"Exception ignored|Error in atexit|will need time to support NumPy|--- Logging error ---"
 )
-_GOT_OVER = re.compile(
+_RECOVERED = re.compile(
     r"(?i)fall(ing|s)? back|retrying|will retry|trying again|continuing|safely (be )?ignore"
     r"|ignoring this choice|halving|reducing (?:the )?batch"
 )
@@ -117,7 +117,7 @@ def was_excused(traceback: Traceback, loose: list[Line]) -> bool:
         return True
     after = lines_after(traceback.end, loose[at : at + 200])
     next_lines = [*traceback.chain[-1].lines[1:], *after[:2]]
-    return any(_GOT_OVER.match(line.text.strip()) or _retries(line) for line in next_lines)
+    return any(_RECOVERED.match(line.text.strip()) or _retries(line) for line in next_lines)
 
 
 def was_of_a_skipped_part(traceback: Traceback, loose: list[Line]) -> bool:
@@ -171,8 +171,8 @@ def is_advice(line: Line) -> bool:
 
 
 def gets_over_it(line: Line) -> bool:
-    return bool(_GOT_OVER.search(line.text) or _DOES_WITHOUT.search(line.text))
+    return bool(_RECOVERED.search(line.text) or _DOES_WITHOUT.search(line.text))
 
 
 def _retries(line: Line) -> bool:
-    return line.level in ("warning", "info") and bool(_GOT_OVER.search(line.text))
+    return line.level in ("warning", "info") and bool(_RECOVERED.search(line.text))

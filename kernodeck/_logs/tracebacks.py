@@ -54,7 +54,7 @@ _LINKS = {
 
 
 @dataclass
-class Raised:
+class PrintedError:
     """One exception of a traceback."""
 
     type: str
@@ -74,7 +74,9 @@ class Raised:
 @dataclass
 class Traceback:
     start: Line
-    chain: list[Raised] = field(default_factory=list)  # In the order in which they were raised.
+    chain: list[PrintedError] = field(
+        default_factory=list
+    )  # In the order in which they were raised.
     numbers: set[int] = field(default_factory=set)  # Of all its lines.
 
     @property
@@ -111,8 +113,10 @@ class _Reader:
         self.tracebacks: list[Traceback] = []
         self._frames: list[Frame] | None = None  # Not None between a start and its exception.
         self._frame_lines: list[int] = []
-        self._shown: list[list[Line]] = []  # For each frame, as `Raised.frame_lines` has them.
-        self._message: Raised | None = None  # The exception whose message may still go on.
+        self._shown: list[
+            list[Line]
+        ] = []  # For each frame, as `PrintedError.frame_lines` has them.
+        self._message: PrintedError | None = None  # The exception whose message may still go on.
         self._link: str | None = None
         self._since_frame = 0
         self._announced: list[Line] = []  # A message that was printed before its frames.
@@ -213,7 +217,7 @@ class _Reader:
         if self._frames is None:
             self._begin(line)
         assert self._frames is not None
-        self._message = Raised(
+        self._message = PrintedError(
             name, tuple(reversed(self._frames)), [line], self._link, tuple(reversed(self._shown))
         )
         self.tracebacks[-1].chain.append(self._message)
@@ -235,7 +239,7 @@ def _frame_in(text: str) -> Frame | None:
     return Frame(parts["file"], int(parts["line"] or 0), parts.get("function") or "")
 
 
-def _goes_on(raised: Raised, line: Line) -> bool:
+def _goes_on(raised: PrintedError, line: Line) -> bool:
     """Whether a line is more of an exception's message, and not the next thing in the log."""
     first, last = raised.lines[0], raised.lines[-1]
     if len(raised.lines) >= MAX_MESSAGE_LINES or line.level not in (None, first.level):

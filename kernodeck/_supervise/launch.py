@@ -176,8 +176,6 @@ def request(marker: str, job: dict[str, Any]) -> bytes:
     """The three lines that `probe_worker.protocol` describes. `job` is from `Job.as_sent`."""
     own_probes = job["job"]["probes"].values()
     used = {path.partition(".")[0] for path in own_probes}
-    if "program" in job["job"]["stages"]:
-        used.add("watch")
     modules = sources(without=tuple(name for name in LARGE_PACKAGES if name not in used))
     lines = (modules[GATE], {"marker": marker, "sources": modules}, job)
     return b"".join(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE) for line in lines)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from kernodeck._check import optional
-from kernodeck._check.collect.heard import Heard
 from kernodeck._check.collect.shell import current_shell
+from kernodeck._check.collect.worker_output import WorkerOutput
 from kernodeck._model.evidence import Evidence, Part
 from kernodeck._model.facts import Measurements
 from kernodeck._model.loading import load
@@ -19,18 +19,20 @@ from probe_worker.protocol import Section
 STARTUP_VARIABLES = ("PYTHONHOME", "PYTHONPATH", "LD_PRELOAD")
 
 
-def assemble(target: Target, plan: Plan, main: Heard, survey: Sequence[Heard] = ()) -> Evidence:
+def assemble(
+    target: Target, plan: Plan, main: WorkerOutput, survey: Sequence[WorkerOutput] = ()
+) -> Evidence:
     """`main` is the process that used torch. `survey` holds those that probed the machine."""
     own = main.journal.facts
     facts: dict[str, Any] = {"python": {"variables": _startup_variables(target)}}
     states = {"environment": _state(main, "environment")}
     node = own.get("python", {}).get("node")
-    for heard in survey:
-        seen = heard.journal.facts
+    for output in survey:
+        seen = output.journal.facts
         # A wrapper such as srun can put each worker on another machine.
         if seen.get("python", {}).get("node", node) == node:
             facts |= {name: data for name, data in seen.items() if name != "python"}
-        states |= {name: _state(heard, name) for name in heard.asked if name != "interpreter"}
+        states |= {name: _state(output, name) for name in output.asked if name != "interpreter"}
     facts |= own
     if plan.host_check:
         facts.setdefault(
@@ -47,39 +49,39 @@ def assemble(target: Target, plan: Plan, main: Heard, survey: Sequence[Heard] = 
     )
 
 
-def gpu_processes(main: Heard) -> list[Heard]:
+def gpu_processes(main: WorkerOutput) -> list[WorkerOutput]:
     """The process of each GPU that was given one, by index."""
     count = main.journal.facts.get(Section.ISOLATION, {}).get("count")
     if type(count) is not int:  # Counting them hung or crashed, or it was not tried.
         count = int(0 in main.journal.parts)
     # A process that never spoke must still count against the verdict.
-    silent = Heard(Journal(), Run("died", greeted=True))
+    silent = WorkerOutput(Journal(), Run("died", greeted=True))
     return [main.part(index) or silent for index in range(min(count, MAX_PARTS))]
 
 
 def check_part(
-    heard: Heard, check: str, gpu: int | None = None, subject: str | None = None
+    output: WorkerOutput, check: str, gpu: int | None = None, subject: str | None = None
 ) -> Part:
-    facts = heard.journal.facts
+    facts = output.journal.facts
     said = dict(facts.get(Section.CHECK, {}))
     if samples := facts.get(Section.SAMPLES):
         said["values"] = {**said.get("values", {}), "samples": list(samples.values())}
-    return Part(gpu, check, subject, heard.run, measured=load(Measurements, said))
+    return Part(gpu, check, subject, output.run, measured=load(Measurements, said))
 
 
-def _gpu_part(heard: Heard, index: int) -> Part:
-    facts = heard.journal.facts
+def _gpu_part(output: WorkerOutput, index: int) -> Part:
+    facts = output.journal.facts
     own = {name: facts[name] for name in ("libcuda", "torch", "compute") if name in facts}
-    return replace(load(Part, own), gpu=index, run=heard.run)
+    return replace(load(Part, own), gpu=index, run=output.run)
 
 
-def _check_parts(plan: Plan, main: Heard, survey: Sequence[Heard]) -> Iterator[Part]:
+def _check_parts(plan: Plan, main: WorkerOutput, survey: Sequence[WorkerOutput]) -> Iterator[Part]:
     """The checks that ran without torch, and those that ran in the main worker: a burn's."""
-    for heard in survey:
-        yield from (check_part(heard, name) for name in heard.asked if name in optional.names())
-    for index, heard in enumerate(gpu_processes(main) if plan.burn else ()):
-        if heard.journal.reached("burn"):
-            yield check_part(heard, "burn", gpu=index)
+    for output in survey:
+        yield from (check_part(output, name) for name in output.asked if name in optional.names())
+    for index, output in enumerate(gpu_processes(main) if plan.burn else ()):
+        if output.journal.reached("burn"):
+            yield check_part(output, "burn", gpu=index)
     if main.journal.reached("links"):
         yield check_part(main, "links")
 
@@ -100,11 +102,11 @@ def _startup_variables(target: Target) -> dict[str, str]:
     return {name: value for name in STARTUP_VARIABLES if (value := given.get(name)) is not None}
 
 
-def _state(heard: Heard, probe: str) -> str | None:
+def _state(output: WorkerOutput, probe: str) -> str | None:
     """None if an earlier probe kept this one from being tried."""
-    stage = next((stage for stage in heard.journal.stages if stage.name == probe), None)
+    stage = next((stage for stage in output.journal.stages if stage.name == probe), None)
     if stage and stage.ended:
         return "ok" if stage.passed else "failed"
-    if stage is None and heard.journal.greeted:
+    if stage is None and output.journal.greeted:
         return None
-    return "failed" if heard.run and heard.run.ending in ("died", "not_started") else "timeout"
+    return "failed" if output.run and output.run.ending in ("died", "not_started") else "timeout"

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from kernodeck._check import optional
 from kernodeck._check.collect.assemble import assemble, check_part
-from kernodeck._check.collect.heard import Heard
 from kernodeck._check.collect.jobs import check_job, torch_job
+from kernodeck._check.collect.worker_output import WorkerOutput
 from kernodeck._check.experiment_plan import follow_ups, suspects
 from kernodeck._model import limits
 from kernodeck._model.evidence import Experiment
@@ -64,7 +64,7 @@ def _job(case: Case, experiment: Experiment) -> Job:
 
 def _result(case: Case, experiment: Experiment, worker: Worker) -> Experiment:
     assert worker.run
-    seen = assemble(case.evidence.target, case.evidence.plan, Heard.of(worker))
+    seen = assemble(case.evidence.target, case.evidence.plan, WorkerOutput.of(worker))
     count = len(seen.libcuda.gpus) if seen.libcuda.init is not None else seen.torch.count
     if worker.run.ending in ("timeout", "interrupted"):
         return experiment
@@ -73,7 +73,7 @@ def _result(case: Case, experiment: Experiment, worker: Worker) -> Experiment:
     if case.part:
         from kernodeck._check.check_results import result_of
 
-        part = check_part(Heard.of(worker), str(case.part.check), subject=case.subject)
+        part = check_part(WorkerOutput.of(worker), str(case.part.check), subject=case.subject)
         return replace(experiment, cured=result_of(part, [case]).outcome.status != "failed")
     stop, stages = first_failure(seen), _job(case, experiment).stages
     return replace(experiment, cured=stop is None or stop.stage not in stages)

@@ -5,10 +5,10 @@ To add a probe of the machine, add a row to `probe_table`. Nothing here needs to
 
 from dataclasses import replace
 
-from kernodeck._check.collect.heard import Heard
 from kernodeck._check.collect.jobs import main_job
 from kernodeck._check.collect.probe_table import Moment
 from kernodeck._check.collect.survey import Survey, Surveys
+from kernodeck._check.collect.worker_output import WorkerOutput
 from kernodeck._model import limits
 from kernodeck._model.plan import Plan, Target
 from kernodeck._supervise import Supervisor, Worker
@@ -40,7 +40,7 @@ def gather(
     from kernodeck._check.parts import gpu_cases
 
     def evidence() -> "Evidence":
-        return assemble(target, plan, Heard.of(main), survey.heard())
+        return assemble(target, plan, WorkerOutput.of(main), survey.outputs())
 
     # 2. A failure makes more of the probes due. A target with no torch shares them with others.
     so_far = evidence()

@@ -8,8 +8,8 @@ from kernodeck._check import optional
 from kernodeck._check.check_results import result_of
 from kernodeck._check.collect import experiments
 from kernodeck._check.collect.assemble import check_part, gpu_processes
-from kernodeck._check.collect.heard import Heard
 from kernodeck._check.collect.jobs import check_job, on_each_gpu
+from kernodeck._check.collect.worker_output import WorkerOutput
 from kernodeck._check.optional._declaration import Check
 from kernodeck._model import limits
 from kernodeck._model.evidence import Evidence, Part
@@ -65,16 +65,16 @@ def _run_one(
         job = on_each_gpu(job)
     limit_s = min(share_s / 2, retry.limit_s()) if retry else share_s
 
-    def attempt(**variables: str) -> Heard:
+    def attempt(**variables: str) -> WorkerOutput:
         target = replace(evidence.target, env={**evidence.target.env, **variables})
         worker = supervisor.start(target, job, limit_s)
         supervisor.wait_until_gone(worker)  # On an exclusive GPU, the next one needs its place.
-        return Heard.of(worker)
+        return WorkerOutput.of(worker)
 
-    heard = attempt()
-    if processes := gpu_processes(heard):
+    output = attempt()
+    if processes := gpu_processes(output):
         return [check_part(one, check.name, gpu=index) for index, one in enumerate(processes)]
-    part = check_part(heard, check.name, subject=part.subject)
+    part = check_part(output, check.name, subject=part.subject)
     if retry and part.run and retry.when(check.values_of(part), part.run):
         second = check_part(attempt(**retry.variables), check.name)
         part = replace(part, cured_by_retry=retry.cured(check.values_of(second)))

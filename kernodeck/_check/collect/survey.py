@@ -3,9 +3,9 @@
 import math
 
 from kernodeck._check.collect import probe_table
-from kernodeck._check.collect.heard import Heard
 from kernodeck._check.collect.jobs import survey_job
 from kernodeck._check.collect.probe_table import Moment, Probe
+from kernodeck._check.collect.worker_output import WorkerOutput
 from kernodeck._model import limits
 from kernodeck._model.plan import Plan, Target
 from kernodeck._supervise import Supervisor, Worker
@@ -54,9 +54,9 @@ class Survey:
         self._supervisor.end(*self._workers.values())
         surveys[self._machine] = self._workers
 
-    def heard(self) -> list[Heard]:
+    def outputs(self) -> list[WorkerOutput]:
         """Where two workers report the same section, the later one stands."""
-        return [Heard.of(worker) for worker in (*self._workers.values(), *self._read_again)]
+        return [WorkerOutput.of(worker) for worker in (*self._workers.values(), *self._read_again)]
 
     @property
     def _machine(self) -> object:

@@ -45,7 +45,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Burnt:
+class BurnResult:
     in_use: bool = False
     holders: tuple[Holder, ...] | None = None
     dtype: Literal["bfloat16", "float16", "float32"] | None = None
@@ -96,8 +96,8 @@ class Burnt:
 
 def burnt_gpus(evidence: Evidence) -> list[GpuHealth]:
     """What each GPU of a burn reported of itself."""
-    burnt = (CHECK.values_of(part) for part in evidence.check_parts if part.check == CHECK.name)
-    return [health for seen in burnt if (health := seen.health)]
+    results = (CHECK.values_of(part) for part in evidence.check_parts if part.check == CHECK.name)
+    return [health for seen in results if (health := seen.health)]
 
 
 def is_comparable(size: int | None, tflops: float | None, in_use: bool | None) -> bool:
@@ -107,7 +107,7 @@ def is_comparable(size: int | None, tflops: float | None, in_use: bool | None) -
     return 2 * size**3 / (tflops * 1e12) >= SHORTEST_PRODUCT_S
 
 
-def judge(seen: Burnt, case: Case) -> Outcome:
+def judge(seen: BurnResult, case: Case) -> Outcome:
     if None in (seen.tflops, seen.wrong_products, seen.wrong_words):
         return failed(no_result(case))
     limit = BFLOAT16_CHECKSUM if seen.dtype == "bfloat16" else ROUNDING
@@ -122,7 +122,7 @@ def judge(seen: Burnt, case: Case) -> Outcome:
     return failed(*found) if found and found[0].severity == "error" else passed(*found)
 
 
-def unfinished(seen: Burnt, case: Case) -> Outcome | None:
+def unfinished(seen: BurnResult, case: Case) -> Outcome | None:
     if seen.in_use and not case.has_exception and seen.dtype is None:
         held = held_by(Gpu(holders=seen.holders))
         return failed(
@@ -142,7 +142,7 @@ def unfinished(seen: Burnt, case: Case) -> Outcome | None:
     return failed(*found) if found else None
 
 
-def _wrong_values(seen: Burnt) -> Iterator[Finding]:
+def _wrong_values(seen: BurnResult) -> Iterator[Finding]:
     if seen.wrong_products:
         yield WRONG_RESULT.finding(
             f"{seen.wrong_products} of {seen.products} products differed from the first product "
@@ -159,7 +159,7 @@ def _wrong_values(seen: Burnt) -> Iterator[Finding]:
         yield WRONG_RESULT.finding("Data changed on its way to the GPU and back.")
 
 
-def _from_sensors(seen: Burnt, case: Case) -> Iterator[Finding]:
+def _from_sensors(seen: BurnResult, case: Case) -> Iterator[Finding]:
     if seen.health is None:
         return
     gpu = UsableGpu(case.evidence.plan.device_index, seen.health)
@@ -168,7 +168,7 @@ def _from_sensors(seen: Burnt, case: Case) -> Iterator[Finding]:
         yield from readings.Growth(gpu, seen.before, seen.samples[-1].seconds).findings()
 
 
-def _datasheet_for(seen: Burnt, case: Case) -> Datasheet | None:
+def _datasheet_for(seen: BurnResult, case: Case) -> Datasheet | None:
     """None also where this card, or this run, is not what a datasheet describes."""
     state = seen.before or GpuHealth()
     capped = (state.power_limit_w or 0) < (state.default_power_limit_w or 0) * 0.99
@@ -177,7 +177,7 @@ def _datasheet_for(seen: Burnt, case: Case) -> Datasheet | None:
     return datasheet(case.gpu.name if case.gpu else None)
 
 
-def _behind_datasheet(seen: Burnt, case: Case) -> Iterator[Finding]:
+def _behind_datasheet(seen: BurnResult, case: Case) -> Iterator[Finding]:
     sheet = _datasheet_for(seen, case)
     if sheet is None:
         return
@@ -194,7 +194,7 @@ def _behind_datasheet(seen: Burnt, case: Case) -> Iterator[Finding]:
             yield GPU_SLOW.finding(summary, confidence="likely", severity="warning")
 
 
-def compare(seen: Mapping[int, Burnt], evidence: Evidence) -> Iterator[tuple[int, Finding]]:
+def compare(seen: Mapping[int, BurnResult], evidence: Evidence) -> Iterator[tuple[int, Finding]]:
     """Only GPUs of one model that did the same work, each with the whole card to itself."""
     models = {gpu.index: gpu.name for gpu in evidence.torch.gpus}
     alone = {index: one for index, one in seen.items() if not one.in_use and models.get(index)}
@@ -213,7 +213,7 @@ def compare(seen: Mapping[int, Burnt], evidence: Evidence) -> Iterator[tuple[int
 
 
 def _in_a_slower_slot(
-    seen: Mapping[int, Burnt], models: Mapping[int, str | None]
+    seen: Mapping[int, BurnResult], models: Mapping[int, str | None]
 ) -> Iterator[tuple[int, Finding]]:
     """Such a card runs at the best that its slot allows, so only its siblings show it."""
     links = {index: (models[index], _link_speed(one.health)) for index, one in seen.items()}
@@ -242,11 +242,11 @@ def slow(verb: str, own: float, usual: float, unit: str, where: str = "") -> Fin
     )
 
 
-def _hottest(seen: Burnt) -> int | None:
+def _hottest(seen: BurnResult) -> int | None:
     return max((s.temperature_c for s in seen.samples if s.temperature_c is not None), default=None)
 
 
-def derived(seen: Burnt, case: Case) -> dict[str, object]:
+def derived(seen: BurnResult, case: Case) -> dict[str, object]:
     powers = [sample.power_w for sample in seen.warm if sample.power_w is not None]
     sheet = _datasheet_for(seen, case)
     return {
@@ -258,7 +258,7 @@ def derived(seen: Burnt, case: Case) -> dict[str, object]:
     }
 
 
-def describe(seen: Burnt, case: Case) -> str:
+def describe(seen: BurnResult, case: Case) -> str:
     return (
         f"{seen.products} products in {seen.dtype} at {rate((seen.tflops or 0) * 1e12, 'FLOP/s')}, "
         f"and {seen.memory_tested_mib} MiB of memory, without a wrong value"
@@ -269,7 +269,7 @@ CHECK = Check(
     name="burn",
     position=110,
     probe="burn.one_gpu.burn",
-    values=Burnt,
+    values=BurnResult,
     judge=judge,
     describe=describe,
     each_gpu=True,

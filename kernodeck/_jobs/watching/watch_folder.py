@@ -18,7 +18,7 @@ import orjson
 import psutil
 
 from kernodeck._check.collect.assemble import assemble
-from kernodeck._check.collect.heard import Heard
+from kernodeck._check.collect.worker_output import WorkerOutput
 from kernodeck._model.job import Identity, LostSight, Observed, Process, Program
 from kernodeck._model.loading import load
 from kernodeck._model.plan import Plan, Target
@@ -165,7 +165,7 @@ class ProcessFiles:
             "signal": run.signal,
             "exit_status": None if run.signal else run.exit_status,
         }
-        evidence = assemble(target, Plan(), Heard(self.transcript.journal, run))
+        evidence = assemble(target, Plan(), WorkerOutput(self.transcript.journal, run))
         process = load(Process, {"library": run.library or self.library, **snapshot})
         return replace(
             process,

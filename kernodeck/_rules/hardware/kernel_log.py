@@ -32,7 +32,7 @@ class KernelLog(NamedTuple):
     other_lines: Text
 
 
-def standing(lines: Iterable[str]) -> KernelLog:
+def still_in_force(lines: Iterable[str]) -> KernelLog:
     """A later line can overtake an earlier one about the same GPU."""
     events: dict[Xid, None] = {}
     others: list[str] = []
@@ -59,7 +59,7 @@ def _is_overtaken(old: Xid, change: Xid) -> bool:
 
 def behind(case: Case) -> KernelLog:
     """What may explain this failure: recent lines about its GPU, and any that were printed."""
-    return standing([*_of_the_machine(case), *(() if case.stage else _printed(case.context))])
+    return still_in_force([*_of_the_machine(case), *(() if case.stage else _printed(case.context))])
 
 
 def _printed(text: Text) -> Iterator[str]:

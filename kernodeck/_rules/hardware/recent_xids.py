@@ -20,7 +20,7 @@ def recent_warnings(gpu: UsableGpu, log: Sequence[LogLine]) -> Iterator[Finding]
         return
     lines = (line.text for line in kernel_log.about(log, address) if line.age_s < WORTH_A_WARNING_S)
     # The GPU answers, so it is on the bus. If it names its recovery itself, that is the newer word.
-    for event in kernel_log.standing(lines).events:
+    for event in kernel_log.still_in_force(lines).events:
         is_grave = event.entry.remedy in (Remedy.RESET_GPU, Remedy.REBOOT, Remedy.INSPECT)
         is_overtaken = gpu.health.recovery_action is not None and not event.switch
         if event.entry.subject is Subject.POWER:

@@ -8,17 +8,17 @@ from kernodeck._supervise import Worker
 from kernodeck._supervise.journal import Journal, PartName
 
 
-class Heard(NamedTuple):
+class WorkerOutput(NamedTuple):
     journal: Journal
     run: Run | None  # None: it still runs.
     part_runs: Mapping[PartName, Run] = {}
     asked: Sequence[str] = ()  # The stages of its job.
 
     @classmethod
-    def of(cls, worker: Worker) -> "Heard":
+    def of(cls, worker: Worker) -> "WorkerOutput":
         return cls(worker.journal, worker.run, worker.parts, worker.job.stages)
 
-    def part(self, name: PartName, asked: Sequence[str] = ()) -> "Heard | None":
-        """One of the processes that the worker started, if it has spoken."""
+    def part(self, name: PartName, asked: Sequence[str] = ()) -> "WorkerOutput | None":
+        """One of the processes that the worker started, if it has sent anything."""
         journal = self.journal.parts.get(name)
-        return Heard(journal, self.part_runs.get(name), asked=asked) if journal else None
+        return WorkerOutput(journal, self.part_runs.get(name), asked=asked) if journal else None
