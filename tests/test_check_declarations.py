@@ -60,9 +60,9 @@ def report_with(values, error=None, **sections):
     """The core stages have passed, and each of these checks has sent these values."""
     parts = [
         {
-            "probe": name,
+            "check": name,
             "run": {"greeted": True, "stages": [{"name": name, "ended": True, "error": error}]},
-            "check": {"values": seen},
+            "measured": {"values": seen},
         }
         for name, seen in values.items()
     ]
@@ -73,7 +73,7 @@ def report_with(values, error=None, **sections):
         torch={"count": 1, "gpus": [card(total_mib=24576)]},
         libcuda=driver(),
         plan={"checks": list(values)},
-        units=parts,
+        check_parts=parts,
         **sections,
     )
     report = diagnose(found)

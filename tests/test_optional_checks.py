@@ -113,7 +113,8 @@ def test_each_gpu_gets_a_row_and_is_compared():
     assert said == [("wrong_result", "error", "GPU 3"), ("gpu_slow", "warning", "GPU 1")]
     speed = stages(report)["speed"]
     assert [row.text[:6] for row in speed._rows] == [f"GPU {n}:" for n in range(4)]
-    assert speed.measured["largest_gflops"] == speed.measured["gpus"][0]["largest_gflops"]
+    assert list(speed.measured) == ["gpus"]
+    assert speed.measured["gpus"][0]["largest_gflops"] > 0
 
 
 @pytest.mark.rig

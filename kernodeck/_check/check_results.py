@@ -134,8 +134,7 @@ def _measured(results: list[Result]) -> dict[str, object]:
     if first.part.gpu is None:
         return own(first)
     gpus = tuple({"index": r.part.gpu, "ok": not r.case.stage, **own(r)} for r in results)
-    # Earlier releases checked only the first GPU, and gave its values at the top.
-    return {**(own(first) if first.check.name in optional.names() else {}), "gpus": gpus}
+    return {"gpus": gpus}
 
 
 def _rows(label: str, result: Result, several: bool) -> Iterator[Row]:

@@ -43,6 +43,16 @@ class _Commands(click.Group):
             args = args if ctx.resilient_parsing and not args else [DEFAULT, *args]
         return super().parse_args(ctx, args)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            from kernodeck._terminal.command_hints import hint_for
+
+            if hint := hint_for(args):
+                ctx.fail(f"No such command {args[0]!r}.\n{hint}")
+        return super().resolve_command(ctx, args)
+
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
         default = self.get_command(ctx, DEFAULT)
         assert default
@@ -64,10 +74,10 @@ def root() -> None:
 
     \b
     Examples:
-      kernodeck                       check this project's Python
-      kernodeck --python ~/env        check another one
-      kernodeck --format markdown     a report that is safe to post
-      kernodeck fix                   apply the package fix, after asking
-      kernodeck explain train.log     find the cause in a log
-      kernodeck envs                  check every environment
+      kernodeck                         check this project's Python
+      kernodeck --python ~/env          check another one
+      kernodeck fix                     mend its packages, after asking
+      kernodeck run -- python train.py  watch a job
+      kernodeck explain train.log       find the cause in a log
+      kernodeck --format markdown       a report that is safe to post
     """

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from kernodeck._formats import job_words, text
+from kernodeck._formats.plot import sparkline
 from kernodeck._formats.rank_table import rank_table, stack_lines
 from kernodeck._formats.table import table
 from kernodeck._model.job import Phase, Program
@@ -10,7 +11,6 @@ from kernodeck._model.program import ProgramReport, RankRow
 from kernodeck._model.text import printable
 from kernodeck._ranks.rank_stacks import locate
 
-BARS, PLAIN_BARS = "▁▂▃▄▅▆▇█", "_.-:=+*#"
 PLOT_WIDTH, SHOWN_TRACE_LINES = 40, 24
 SHOWN_WAIT_S = 0.001
 SERIES = {
@@ -115,10 +115,8 @@ def _steps(program: Program, style: text.Style) -> Iterator[str]:
 
 def _plot(values: list[float], style: text.Style) -> str:
     """A change of under a twentieth stays low, so that noise does not look like a leak."""
-    bars, width = BARS if style.unicode else PLAIN_BARS, min(len(values), PLOT_WIDTH)
     low, span = min(values), max(max(values) - min(values), max(values) / 20, 1)
-    shown = (values[(len(values) - 1) * column // (width - 1)] for column in range(width))
-    return "".join(bars[round((value - low) / span * (len(bars) - 1))] for value in shown)
+    return sparkline(values, low, low + span, PLOT_WIDTH, style.unicode)
 
 
 def _sweep(report: ProgramReport, style: text.Style) -> list[str]:

@@ -1,19 +1,16 @@
 """Columns of text."""
 
-import unicodedata
 from collections.abc import Sequence
 
 import click
+from rich.cells import cell_len
 
 from kernodeck._formats.text import Style
 
 
 def _width(cell: str) -> int:
-    plain = cell if cell.isascii() and "\x1b" not in cell else click.unstyle(cell)
-    if plain.isascii():
-        return len(plain)
-    shown = (char for char in plain if not unicodedata.combining(char))
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in shown)
+    plain = click.unstyle(cell)
+    return len(plain) if plain.isascii() else cell_len(plain)
 
 
 def table(titles: Sequence[str], rows: Sequence[Sequence[str]], style: Style) -> list[str]:

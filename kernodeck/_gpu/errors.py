@@ -5,7 +5,8 @@ A number is looked for before its prose, because Windows translates its messages
 
 from enum import IntEnum
 
-from kernodeck._text.phrases import Text, pattern
+from kernodeck import _knowledge
+from kernodeck._text.phrases import Text, pattern, pattern_of
 
 
 class Cuda(IntEnum):
@@ -58,82 +59,15 @@ _NUMBERED = pattern(
     ("cuda failure", r"cuda failure (\d{1,3})\b"),
 )
 CUDA_WORDINGS = {
-    Cuda.OUT_OF_MEMORY: pattern(
-        "cuda error: out of memory",
-        "cudaErrorMemoryAllocation",
-        "cuda_error_out_of_memory",
-        "cuda failed with error out of memory",
-        "cuda failure 'out of memory'",
-        "[cuda]: out of memory",
-    ),
-    Cuda.NOT_INITIALIZED: pattern(
-        "cuda error: initialization error",
-        "cuda failed with error initialization error",
-        "cuda driver initialization failed",
-    ),
-    Cuda.STUB_LIBRARY: pattern("cuda driver is a stub library", "cuda_error_stub_library"),
-    Cuda.INSUFFICIENT_DRIVER: pattern(
-        "driver version is insufficient for cuda runtime", "cudaErrorInsufficientDriver"
-    ),
-    Cuda.NEEDS_NEWER_DRIVER: pattern("api call is not supported in the installed cuda driver"),
-    Cuda.DEVICES_UNAVAILABLE: pattern(
-        "devices are busy or unavailable",
-        "device(s) is/are busy or unavailable",
-        "cudaErrorDevicesUnavailable",
-    ),
-    Cuda.NO_DEVICE: pattern(
-        "no cuda-capable device is detected",
-        "no rocm-capable device is detected",
-        "cuda_error_no_device",
-        "cuda: error- no device",
-    ),
-    Cuda.INVALID_DEVICE: pattern("invalid device ordinal"),
-    Cuda.NO_KERNEL_IMAGE: pattern(
-        "no kernel image is available", "cudaErrorNoKernelImageForDevice"
-    ),
-    Cuda.ECC_UNCORRECTABLE: pattern("uncorrectable ecc error", "cudaErrorECCUncorrectable"),
-    Cuda.UNSUPPORTED_PTX: pattern(
-        "ptx was compiled with an unsupported toolchain", "cuda_error_unsupported_ptx_version"
-    ),
-    Cuda.SYMBOL_NOT_FOUND: pattern("named symbol not found"),
-    Cuda.ILLEGAL_ADDRESS: pattern(
-        "an illegal memory access was encountered", "cuda_error_illegal_address"
-    ),
-    Cuda.LAUNCH_TIMEOUT: pattern("the launch timed out", "cudaErrorLaunchTimeout"),
-    Cuda.MISALIGNED_ADDRESS: pattern("cuda error: misaligned address"),
-    Cuda.ASSERT: pattern("device-side assert triggered"),
-    Cuda.LAUNCH_FAILED: pattern("unspecified launch failure"),
-    Cuda.SYSTEM_NOT_READY: pattern("system not yet initialized", "cuda_error_system_not_ready"),
-    Cuda.DRIVER_MISMATCH: pattern(
-        "unsupported display driver / cuda driver", "cuda_error_system_driver_mismatch"
-    ),
-    Cuda.COMPAT_UNSUPPORTED: pattern(
-        "forward compatibility was attempted on non", "compat_not_supported_on_device"
-    ),
-    Cuda.UNKNOWN: pattern(
-        "cuda unknown error",
-        "cuda failed with error unknown error",
-        "cuda runtime error (30) : unknown error",
-        "error=30 : unknown error",
-        "cuda error: unknown error",
-        "cuda_error_unknown",
-    ),
+    Cuda[name]: pattern_of(entry["says"])
+    for name, entry in _knowledge.read("wordings.toml")["cuda"].items()
 }
 _NO_DEVICES = pattern(
     ("gpus are available", "no (?:cuda|hip|xpu) gpus are available"), "no xpu devices are available"
 )
 NVML_WORDINGS = {
-    Nvml.NO_PERMISSION: pattern("initialize nvml: insufficient permissions"),
-    Nvml.DRIVER_NOT_LOADED: pattern(
-        "communicate with the nvidia driver",
-        "nvml: driver not loaded",
-        "nvml error: driver not loaded",
-        "NVMLError_DriverNotLoaded",
-    ),
-    Nvml.GPU_IS_LOST: pattern("gpu is lost"),
-    Nvml.BLOCKED_BY_SYSTEM: pattern("gpu access blocked by the operating system"),
-    Nvml.VERSION_MISMATCH: pattern("driver/library version mismatch", "LibRmVersionMismatch"),
-    Nvml.UNKNOWN: pattern("initialize nvml: unknown error"),
+    Nvml[name]: pattern_of(entry["says"])
+    for name, entry in _knowledge.read("wordings.toml")["nvml"].items()
 }
 
 

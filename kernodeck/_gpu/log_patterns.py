@@ -1,6 +1,7 @@
 """The messages that several causes read. One that a single cause reads stands beside it."""
 
-from kernodeck._text.phrases import pattern
+from kernodeck import _knowledge
+from kernodeck._text.phrases import pattern, pattern_of
 
 NO_MODULE = pattern(("no module named", r"no module named '?([\w.]{1,120})"))
 MISSING_LIBRARY = pattern(
@@ -42,19 +43,7 @@ ARCH_WARNING = pattern(
 ARCH_LIST = pattern(
     ("install supports cuda capabilities", r"capabilities ((?: (?:sm|compute)_\d{2,3}[af]?){1,30})")
 )
-NO_KERNELS = pattern(
-    "cublas_status_arch_mismatch",
-    "cudnn_status_arch_mismatch",
-    "cudnn_status_not_supported_arch_mismatch",
-    "hip error: invalid device function",
-    "hip error: device kernel image is invalid",
-    "cuda runtime error (8) : invalid device function",
-    "hipErrorNoBinaryForGpu",
-    "use hipBLASLt on a unsupported architecture!",
-    "hipErrorInvalidDeviceFunction",
-    ("for gpu arch", r"tensilelibrary.{1,80}for gpu arch"),
-    ("TensileLibrary", r"error: Cannot read .{1,300}TensileLibrary"),
-)
+NO_KERNELS = pattern_of(_knowledge.read("wordings.toml")["no_kernels"]["says"])
 NO_DRIVER = pattern("found no nvidia driver on your system")
 OLD_DRIVER = pattern(
     ("driver on your system is too old", r"system is too old(?: \(found version (\d{4,5}))?")

@@ -55,8 +55,8 @@ class Case:
         known = self.event or Event()
         self.kind = known.kind if self.event else None
         self.stage, self.call = known.stage, known.call
-        self.error = known.error or Error(STOP)
-        self.has_exception = self.error.type != STOP
+        self.has_exception = known.error is not None
+        self.error = known.error or Error()  # Without an exception: no message, and no frames.
         self.may_concern_gpu = known.may_concern_gpu
 
     @property
@@ -269,6 +269,8 @@ def _event_of_probe(evidence: Evidence, part: Part | None) -> Event | None:
     # An optional check's worker can also fail on the way to it.
     stage = run.stage(stop.stage) or (run.stages[-1] if part and run.stages else None)
     error = stage.error if stage else None
+    if error and error.type == STOP:
+        error = None
     text = Text(f"{error.message if error else ''}\n{run.output}")
     return Event(stop.kind, stop.stage, stage.call if stage else None, error, text=text)
 

@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -15,18 +15,12 @@ from kernodeck._packages import packages
 from kernodeck._packages.managers import Manager
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, EXIT_ABOVE_TORCH, OPTIONAL, Findings, Rule, Tier
-from kernodeck._text.phrases import Found, Pattern, Text, pattern
+from kernodeck._text.phrases import Found, Text, pattern_of
 
 CONDITIONS = ("raises", "through", "along_with", "along_with_in_the_log")
 STEP_ON = {"Windows": "on_windows", "Darwin": "on_mac"}
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _NUMBERS = re.compile(r"[\d., x-]*")
-
-
-def pattern_of(wordings: Iterable[str | Mapping[str, str]]) -> Pattern:
-    """A wording is plain words, or a table of `words` and a `regex` that must match too."""
-    as_tables = ({"words": one} if isinstance(one, str) else one for one in wordings)
-    return pattern(*((t["words"], t["regex"]) if "regex" in t else t["words"] for t in as_tables))
 
 
 class Sign:

@@ -5,7 +5,7 @@ counts as one line; neighbouring lines do not.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -56,6 +56,11 @@ def pattern(*wordings: str | tuple[str, str]) -> Pattern:
     phrases = tuple(Phrase(w) if isinstance(w, str) else Phrase(*w) for w in wordings)
     DECLARED.extend(phrases)
     return phrases
+
+
+def pattern_of(wordings: Iterable[str | Mapping[str, str]]) -> Pattern:
+    """The same from a data file, where the pair is a table of `words` and `regex`."""
+    return pattern(*(w if isinstance(w, str) else (w["words"], w["regex"]) for w in wordings))
 
 
 class Found(NamedTuple):

@@ -81,9 +81,9 @@ def cause_in_check(probe, message, values):
     passed = {"greeted": True, "stages": [{"name": name, "ended": True} for name in STAGES]}
     stage = {"name": probe, "ended": True, "error": message and {"message": message}}
     part = {
-        "probe": probe,
+        "check": probe,
         "run": {"greeted": True, "stages": [stage]},
-        "check": {"values": values},
+        "measured": {"values": values},
     }
     sections = {"run": passed, "compute": EXPECTED["gradient"], "plan": {"checks": [probe]}}
-    return cause("interpreter", units=[part], **sections)
+    return cause("interpreter", check_parts=[part], **sections)

@@ -16,6 +16,7 @@ def command(as_module: bool, /, **given: Any) -> None:
 
     \b
     Examples:
+      kernodeck                              this project's Python
       kernodeck --python ~/a --python ~/b    two environments, side by side
       kernodeck --all-devices                every GPU
       kernodeck --with extensions,compile    the libraries above torch too

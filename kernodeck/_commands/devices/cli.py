@@ -19,8 +19,9 @@ def command(as_module: bool, /, **given: Any) -> None:
     """List each GPU: torch's index, nvidia-smi's, its memory and who holds it.
 
     \b
-    Example:
-      CUDA_VISIBLE_DEVICES=0 kernodeck devices
+    Examples:
+      kernodeck devices
+      CUDA_VISIBLE_DEVICES=1 kernodeck devices    as a job with that mask sees them
     """
     with options.usage_errors():
         target = options.one_target_of(given, as_module)

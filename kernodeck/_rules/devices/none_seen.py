@@ -1,5 +1,6 @@
 """A library says only that it has no GPU. Where the program ran often tells why."""
 
+from kernodeck import _knowledge
 from kernodeck._gpu.errors import Cuda
 from kernodeck._rules.build.reinstall import another_build
 from kernodeck._rules.build.wrong_build import CPU_BUILD, NO_GPU, WRONG_VENDOR_BUILD
@@ -7,7 +8,7 @@ from kernodeck._rules.candidates import candidates
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import Findings, Tier
 from kernodeck._rules.driver.driver_missing import CONTAINER_NO_GPU
-from kernodeck._text.phrases import pattern
+from kernodeck._text.phrases import pattern, pattern_of
 
 SAVED_ON_A_GPU = pattern(
     (
@@ -15,28 +16,7 @@ SAVED_ON_A_GPU = pattern(
         r"deserialize object on a CUDA device but torch\.cuda\.is_available",
     )
 )
-NEEDS_A_GPU = pattern(
-    "no supported gpu backend found",
-    ("can not run on your system", r"(?:CUDA|GPU)Accelerator`? can not run on your system"),
-    "your machine only has: []",
-    "GPUs requested but none are available",
-    "0 active drivers ([])",
-    "ProcessGroupNCCL is only supported with GPUs",
-    "unsloth cannot find any torch accelerator",
-    "unsloth: no NVIDIA GPU found",
-    "unsloth currently only works on NVIDIA",
-    ("is needed for", r"no GPU(?: or [a-z ]{3,10})? found\. A GPU.{0,16} is needed for"),
-    "CUDA is required but not available for bitsandbytes",
-    ("GPU is required to", r"GPU is required to (?:quantize|run)"),
-    "torch.cuda.is_available() should be True but is False",
-    "can only be used on CUDA devices",
-    "is larger than the number of available GPUs (0)",
-    ("invalid CUDA '", r"invalid CUDA '(?:--)?device.{1,40}' requested"),
-    "CUDA unavailable, invalid device",
-    ("CUDA is not available", r"(?:Error|Exception): CUDA is not available"),
-    ("no accelerator", r"no accelerator \(CUDA.{0,60}is available"),
-    "cannot access accelerator device when none is available",
-)
+NEEDS_A_GPU = pattern_of(_knowledge.read("wordings.toml")["needs_a_gpu"]["says"])
 HOSTED_NOTEBOOK = pattern(
     "google.colab", "google/colab", "/kaggle/", ("/content/", r"(?<![\w./-])/content/")
 )

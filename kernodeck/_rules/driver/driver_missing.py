@@ -142,14 +142,15 @@ def missing(case: Case) -> Findings:
         yield LIBCUDA_MISSING.finding()
         return
     where = ", on the host" if e.host.container else ""
-    step = f"Install {_fitting_driver(case)}{where}, then reboot and check again."
+    driver = _fitting_driver(case)
     if "nvidia" in case.vendors:
+        step = f"Install {driver}{where}, then reboot and check again."
         yield DRIVER_MISSING.finding(
             "There is an NVIDIA GPU but no driver for it.", step, confidence=case.from_message
         )
     else:
         summary = "There is no NVIDIA driver. Whether there is an NVIDIA GPU could not be seen."
-        step = f"If there is one: {step[0].lower()}{step[1:]}"
+        step = f"If there is one: install {driver}{where}, then reboot and check again."
         yield DRIVER_MISSING.finding(summary, step, confidence="likely")
 
 

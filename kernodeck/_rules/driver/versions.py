@@ -132,48 +132,67 @@ def forward_compat(case: Case) -> Findings:
 
 @DRIVER_TOO_OLD.rule(*WORK_STAGES, backends=CUDA, supersedes=("arch_unsupported",))
 def too_old(case: Case) -> Findings:
-    e, supported = case.evidence, case.driver_cuda
-    built = e.torch.cuda or case.text.value(IMAGE_TOO_NEW)
-    older = bool(built and supported and numbers(supported)[0] < numbers(built)[0])
-    said = case.text.has(OLD_DRIVER) or case.text.has(IMAGE_TOO_NEW)
-    if case.cuda_error(
-        Cuda.NEEDS_NEWER_DRIVER, Cuda.UNSUPPORTED_PTX
-    ):  # The one time that a lower minor version matters.
+    # These errors are the one time that a lower minor version matters.
+    if case.cuda_error(Cuda.NEEDS_NEWER_DRIVER, Cuda.UNSUPPORTED_PTX):
         yield DRIVER_TOO_OLD.finding(
             "The code needs a feature that this driver does not have.",
             "Update the NVIDIA driver to one that supports the build's CUDA version in full.",
             action="update_driver",
         )
         return
-    bridged = e.torch.available or case.context.has(COMPATIBILITY_ON)
-    failed = case.stage == "driver" if case.stage else case.may_concern_gpu and not bridged
-    seen = case.stage or said or case.cuda_errors or case.context.has(UNUSABLE)
-    if not (
-        said or (older and failed) or (case.cuda_error(Cuda.INSUFFICIENT_DRIVER) and supported)
-    ):
+    built = case.evidence.torch.cuda or case.text.value(IMAGE_TOO_NEW)
+    is_said = case.text.has(OLD_DRIVER) or case.text.has(IMAGE_TOO_NEW)
+    if not (is_said or _versions_explain_it(case, built)):
         return
-    floor = built and tables.driver_floor(built, e.python.system)
-    driver = f"Driver {case.driver_version}" if case.driver_version else "The driver"
-    summary = f"{driver} supports CUDA {supported}" if supported else f"{driver} is too old"
-    summary += (
-        f"; this PyTorch needs CUDA {numbers(built)[0]}" if built else ", too old for this build"
-    )
-    summary += f" (driver {floor} or later)." if floor else "."
-    update = f"update the NVIDIA driver{f' to {floor} or later' if floor else ''}."
-    capability = case.gpu.capability if case.gpu else None
-    last, archs = tables.last_driver(capability), architectures(e)
-    # A newer driver is no way out if it drops the card, or if this build lacks its kernels.
-    futile = (last and floor and last < numbers(floor)[0]) or (
-        capability and archs and not tables.has_kernels(archs, capability, e.torch.cuda)
-    )
-    if not supported or case.text.has(IMAGE_TOO_NEW):
-        older_build = "Or use an image, or a PyTorch, that was built for an older CUDA."
+    floor = built and tables.driver_floor(built, case.evidence.python.system)
+    summary = _too_old_summary(case, built, floor)
+    to_floor = f" to {floor} or later" if floor else ""
+    if not case.driver_cuda or case.text.has(IMAGE_TOO_NEW):
         yield DRIVER_TOO_OLD.finding(
-            summary, f"U{update[1:]}", alternative=older_build, action="update_driver"
+            summary,
+            f"Update the NVIDIA driver{to_floor}.",
+            alternative="Or use an image, or a PyTorch, that was built for an older CUDA.",
+            action="update_driver",
         )
-    else:
-        remedy = another_build(case, "cuda")
-        alternative = None if futile else f"Or {update}"
-        yield from remedy.findings(
-            DRIVER_TOO_OLD, summary, "confirmed" if seen else "likely", alternative
-        )
+        return
+    is_seen = case.stage or is_said or case.cuda_errors or case.context.has(UNUSABLE)
+    yield from another_build(case, "cuda").findings(
+        DRIVER_TOO_OLD,
+        summary,
+        "confirmed" if is_seen else "likely",
+        f"Or update the NVIDIA driver{to_floor}." if _can_update_help(case, floor) else None,
+    )
+
+
+def _versions_explain_it(case: Case, built: str | None) -> bool:
+    if not case.driver_cuda:
+        return False
+    if case.cuda_error(Cuda.INSUFFICIENT_DRIVER):
+        return True
+    if not built or numbers(case.driver_cuda)[0] >= numbers(built)[0]:
+        return False
+    if case.stage:
+        return case.stage == "driver"
+    is_bridged = case.evidence.torch.available or case.context.has(COMPATIBILITY_ON)
+    return case.may_concern_gpu and not is_bridged
+
+
+def _too_old_summary(case: Case, built: str | None, floor: str | None) -> str:
+    driver = f"Driver {case.driver_version}" if case.driver_version else "The driver"
+    has = f"supports CUDA {case.driver_cuda}" if case.driver_cuda else "is too old"
+    if not built:
+        why = ", too old for this build" if case.driver_cuda else " for this build"
+        return f"{driver} {has}{why}."
+    needed_driver = f" (driver {floor} or later)" if floor else ""
+    return f"{driver} {has}; this PyTorch needs CUDA {numbers(built)[0]}{needed_driver}."
+
+
+def _can_update_help(case: Case, floor: str | None) -> bool:
+    """A newer driver is no way out if it drops the card, or if this build lacks its kernels."""
+    capability = case.gpu.capability if case.gpu else None
+    last, archs = tables.last_driver(capability), architectures(case.evidence)
+    if last and floor and last < numbers(floor)[0]:
+        return False
+    if capability and archs:
+        return bool(tables.has_kernels(archs, capability, case.evidence.torch.cuda))
+    return True

@@ -1,12 +1,13 @@
 """The system cannot load this PyTorch: its processor, its runtimes or its DLLs."""
 
+from kernodeck import _knowledge
 from kernodeck._gpu import tables
 from kernodeck._packages.managers import Manager
 from kernodeck._rules.build.reinstall import another_build
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, OPTIONAL, WORK_STAGES, Findings
 from kernodeck._rules.packages.extension import loader_of
-from kernodeck._text.phrases import pattern
+from kernodeck._text.phrases import pattern, pattern_of
 
 SYSTEM_LIBRARY_TOO_OLD = CAUSES["system_library_too_old"]
 EXECUTABLE_STACK = CAUSES["executable_stack"]
@@ -19,15 +20,7 @@ OLD_RUNTIME = pattern(
     ("' not found", r"version .((?:glibcxx|cxxabi|glibc|gcc|gomp)_[\d.]{1,12})' not found")
 )
 STACK_REFUSED = pattern("cannot enable executable stack")
-# CUDA says the same of a kernel, as "an illegal instruction" or a "Warp Illegal Instruction".
-ILLEGAL_INSTRUCTION = pattern(
-    ("illegal instruction", r"^(?!.*(?:cuda|hip|warp|xid|was encountered)).*illegal instruction"),
-    "illegal hardware instruction",
-    ("SIGILL", r"(?:signal|by|of|\d:|\(|Signals\.) SIGILL"),
-    ("signal 4", r"(?:with|on|by|caught) signal 4\b"),
-    ("code", r"(?:exit|return) ?code\W{0,9}(?:-4|132|3221225501|-1073741795)\b(?![.,]\d)"),
-    "0xC000001D",
-)
+ILLEGAL_INSTRUCTION = pattern_of(_knowledge.read("wordings.toml")["illegal_instruction"]["says"])
 WINDOWS_ERROR = pattern(("winerror", r"winerror (\d{1,5})\]"), ("os error 1455", "os error (1455)"))
 WINDOWS_DLL = pattern(
     ("or one of its dependencies", r"[\\/]([\w+-]{1,60}\.dll)\\?\" or one of its")

@@ -2,6 +2,7 @@
 
 import sys
 
+from kernodeck import _knowledge
 from kernodeck._gpu.log_patterns import NO_MODULE
 from kernodeck._model.text import private
 from kernodeck._packages import packages
@@ -16,12 +17,7 @@ from kernodeck._text.phrases import pattern
 
 PACKAGE_CONFLICT = CAUSES["package_conflict"]
 UNDEFINED = pattern(("is not defined", r"NameError: name '(\w{1,60})' is not defined"))
-IMPORTED_IF_FIT = {
-    "torch": ("torch", "nn", "LRScheduler"),
-    "accelerate": ("init_empty_weights", "PartialState", "find_tied_parameters"),
-    "flash-attn": ("flash_attn_func", "flash_attn_varlen_func", "_flash_supports_window_size"),
-    "xformers": ("xformers",),
-}
+IMPORTED_IF_FIT = _knowledge.read("libraries.toml")["imported_if_fit"]
 CIRCULAR = pattern("most likely due to a circular import")
 NO_PACKAGE = pattern("' is not a package")
 NO_LOCATION = pattern("(unknown location)")

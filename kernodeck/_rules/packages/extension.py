@@ -2,6 +2,7 @@
 
 import re
 
+from kernodeck import _knowledge
 from kernodeck._model.report import Finding, Severity
 from kernodeck._packages import packages
 from kernodeck._packages.managers import COMPANIONS
@@ -45,49 +46,14 @@ NO_GPU_OPERATOR = pattern(
         r"could not run '(torchvision|torchaudio|xformers)::",
     )
 )
-WITH_OWN_KERNELS = (
-    "auto_gptq",
-    "awq",
-    "bitsandbytes",
-    "causal_conv1d",
-    "deepspeed",
-    "detectron2",
-    "diff_gaussian_rasterization",
-    "flash_attn",
-    "flashinfer",
-    "gsplat",
-    "mamba_ssm",
-    "mmcv",
-    "mmdet",
-    "pytorch3d",
-    "sageattention",
-    "sgl_kernel",
-    "tinycudann",
-    "torch_scatter",
-    "torch_sparse",
-    "torchvision",
-    "xformers",
-)
+WITH_OWN_KERNELS = _knowledge.read("libraries.toml")["with_own_kernels"]
 NOTHING_LOADED = pattern(
     (
         "'NoneType' object has no attribute",
         r"no attribute '\w{0,60}(?:fwd|bwd|forward|backward|cuda|_fp\d\d|kernel)",
     )
 )
-# The package that a compiled module belongs to, where their names differ.
-PACKAGE_OF_MODULE = {
-    "flash_attn_2_cuda": "flash_attn",
-    "flash_attn_cuda": "flash_attn",
-    "selective_scan_cuda": "mamba_ssm",
-    "causal_conv1d_cuda": "causal_conv1d",
-    "fused_layer_norm_cuda": "apex",
-    "amp_C": "apex",
-    "_XLAC": "torch_xla",
-    "exllamav2_ext": "exllamav2",
-    "awq_inference_engine": "awq",
-    "transformer_engine_extensions": "transformer_engine",
-    "transformer_engine_torch": "transformer_engine",
-}
+PACKAGE_OF_MODULE: dict[str, str] = _knowledge.read("libraries.toml")["package_of_module"]
 
 
 def loader_of(case: Case) -> str | None:

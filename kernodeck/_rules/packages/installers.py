@@ -1,5 +1,6 @@
 """An installer finds no file of a package that it may install. torch has a rule of its own."""
 
+from kernodeck import _knowledge
 from kernodeck._model.text import private
 from kernodeck._packages import packages
 from kernodeck._rules.case import Case
@@ -19,11 +20,11 @@ OTHER_PLATFORM = pattern(
     ("is not a supported wheel", r"([\w.]{1,60})-\S{1,200} is not a supported")
 )
 FOR_OTHER_PYTHONS = pattern("versions that require a different python version")
-ONLY_FOR_NVIDIA = ("triton", "xformers", "onnxruntime-gpu", "bitsandbytes", "flash-attn", "vllm")
+NOT_ON_MAC = _knowledge.read("libraries.toml")["not_on_mac"]
 
 
 def _shown(name: str) -> str:
-    is_public = packages.module_named(name) or name in ONLY_FOR_NVIDIA
+    is_public = packages.module_named(name) or name in NOT_ON_MAC
     return name if is_public else private(name, "a package")
 
 
@@ -51,7 +52,7 @@ def no_file_of_a_package(case: Case) -> Findings:
                 "triton is made for Linux only. On Windows, install triton-windows. On a Mac, "
                 "leave it out."
             )
-        elif name in ONLY_FOR_NVIDIA and system == "Darwin":
+        elif name in NOT_ON_MAC and system == "Darwin":
             step = f"{name} is not made for Macs. Leave it out of the requirements."
         elif case.context.has(FOR_OTHER_PYTHONS):
             step = "Use a Python version that it supports. pip lists those that it passed over."

@@ -3,6 +3,7 @@
 import re
 import sys
 
+from kernodeck import _knowledge
 from kernodeck._gpu.log_patterns import NO_MODULE
 from kernodeck._model.report import Confidence, Finding
 from kernodeck._model.text import private
@@ -15,10 +16,9 @@ from kernodeck._rules.wording import in_that_python, sentence
 from kernodeck._text.phrases import pattern
 
 PACKAGE_MISSING = CAUSES["package_missing"]
-# Their build needs the installed torch, which an isolated build does not see.
-BUILT_AGAINST_TORCH = ("flash_attn", "mamba_ssm", "causal_conv1d")
-PINS_TORCH = ("xformers", "torchtext", "intel_extension_for_pytorch", "torch_xla", "torch_directml")
-NOT_ON_WINDOWS = ("fcntl", "resource", "pwd", "grp", "termios", "uvloop", "vllm._C")
+BUILT_AGAINST_TORCH = _knowledge.read("libraries.toml")["built_against_torch"]
+PINS_TORCH = _knowledge.read("libraries.toml")["pins_torch"]
+NOT_ON_WINDOWS = _knowledge.read("libraries.toml")["not_on_windows"]
 _NAME = r"[`'\"]?([A-Za-z][\w.-]{1,40}?)[`'\"]?"
 # How libraries say that an optional package is absent.
 ASKED_FOR = pattern(

@@ -5,6 +5,7 @@ A library that fails to load belongs to the package whose frame loaded it.
 
 import re
 
+from kernodeck import _knowledge
 from kernodeck._gpu.log_patterns import MISSING_LIBRARY
 from kernodeck._model.report import Finding
 from kernodeck._model.text import private, public
@@ -22,40 +23,8 @@ from kernodeck._rules.wording import sentence
 from kernodeck._text.phrases import pattern
 
 SYSTEM_LIBRARY_MISSING = CAUSES["system_library_missing"]
-# Debian's and Ubuntu's package for each library.
-PROVIDED_BY = {
-    "libGL": "libgl1",
-    "libEGL": "libegl1",
-    "libglib-2.0": "libglib2.0-0",
-    "libgthread-2.0": "libglib2.0-0",
-    "libSM": "libsm6",
-    "libX11": "libx11-6",
-    "libXext": "libxext6",
-    "libXrender": "libxrender1",
-    "libxcb": "libxcb1",
-    "libsndfile": "libsndfile1",
-    "libsox": "libsox-dev",
-    "libgomp": "libgomp1",
-    "libopenblas": "libopenblas-dev",
-    "libnuma": "libnuma1",
-    "libaio": "libaio-dev",
-    "libibverbs": "libibverbs1",
-    "libmpi": "libopenmpi-dev",
-    **dict.fromkeys(("libavutil", "libavcodec", "libavformat", "libavdevice"), "ffmpeg"),
-}
-# These bring no CUDA libraries, and do not use PyTorch's unless they are on the library path.
-OTHER_RUNTIMES = (
-    "onnxruntime",
-    "ctranslate2",
-    "faster_whisper",
-    "whisperx",
-    "tensorflow",
-    "cupy",
-    "paddle",
-    "llama_cpp",
-    "tensorrt",
-    "numba",
-)
+PROVIDED_BY: dict[str, str] = _knowledge.read("libraries.toml")["debian_package"]
+OTHER_RUNTIMES = _knowledge.read("libraries.toml")["other_runtimes"]
 _CUDA = (
     r"cudart|cublas(?:Lt)?|cudnn(?:_[a-z_]{1,20}?)?|cufft|curand|cusolver|cusparse|nvrtc|nvinfer|"
     r"npp[a-z]{1,4}|nvJitLink|nccl"

@@ -1,5 +1,6 @@
 """A library or an installer says itself that versions do not go together."""
 
+from kernodeck import _knowledge
 from kernodeck._gpu.tables import numbers
 from kernodeck._model.text import listed
 from kernodeck._packages import packages
@@ -10,7 +11,7 @@ from kernodeck._rules.packages.conflict import PACKAGE_CONFLICT
 from kernodeck._rules.packages.lacks import caller_of, named
 from kernodeck._rules.packages.moved import TORCH_FAMILY
 from kernodeck._rules.wording import in_that_python, sentence
-from kernodeck._text.phrases import pattern
+from kernodeck._text.phrases import pattern, pattern_of
 
 _NAME = r"[`'\"]?\b(?P<name>[A-Za-z][\w-]{1,40})[`'\"]?"
 _VERSION = r"v?(?P<least>\d[\d.]{0,10}(?<!\.))"
@@ -37,15 +38,8 @@ WANTS_A_VERSION = pattern(
     ("please update", rf"please update\s(?:your )?{_NAME}"),
     ("but incompatible", r"\b(?P<name>mmcv|mmengine|mmdet)==\S{1,20} is used but incompatible"),
 )
-OTHER_NAMES = {"pytorch": "torch", "flash-attention": "flash_attn", "flashattention": "flash_attn"}
-UNRESOLVABLE = pattern(
-    "UnsatisfiableError",
-    "Could not solve for environment specs",
-    "ResolutionImpossible",
-    "package versions have conflicting dependencies",
-    ("are unsatisfiable", "requirements are unsatisfiable"),
-    "version solving failed",
-)
+OTHER_NAMES: dict[str, str] = _knowledge.read("libraries.toml")["other_names"]
+UNRESOLVABLE = pattern_of(_knowledge.read("wordings.toml")["unresolvable"]["says"])
 DEPENDS_ON = pattern(
     ("depends on", r"([\w-]{2,40})(?:\s|==)[\w.+]{1,30} depends on"),
     ("depends on", r"depends on\s([\w-]{2,40})"),

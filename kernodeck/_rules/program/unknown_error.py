@@ -11,23 +11,13 @@ from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, Findings, Tier
 from kernodeck._rules.packages.moves import move_hint
 from kernodeck._rules.program.hints import hint_for
-from kernodeck._rules.signs import pattern_of, signs_in
+from kernodeck._rules.signs import signs_in
 from kernodeck._rules.wording import first_line
 from kernodeck._text.lines import Line
+from kernodeck._text.phrases import pattern_of
 
 PROGRAM_FAILED = CAUSES["program_failed"]
-# Raised in the program's own code, these are nearly always a mistake in it.
-MISTAKES = {
-    "NameError": "Define or import that name before this line.",
-    "UnboundLocalError": "Give that variable a value on every path that leads to this line.",
-    "SyntaxError": "Correct that line. If it is valid in a newer Python, use that one.",
-    "IndentationError": "Correct the indentation of that line.",
-    "ZeroDivisionError": "Find out why the divisor is 0 there. An empty dataset often is why.",
-    "KeyError": "Print the keys that are there, and compare them with the one that is asked for.",
-    "IndexError": "Print the length and the index at that line.",
-    "AttributeError": "Print the object's type at that line, and check the attribute's spelling.",
-    "TypeError": "Print the types of the values at that line, and compare them with what is expected.",
-}
+MISTAKES: dict[str, str] = _knowledge.read("advice.toml")["mistakes"]
 # The class may be a library's, and of another version than the code was written for.
 OF_ANY_CLASS = re.compile(
     r"'(?!NoneType|Tensor)[A-Z]\w+' object has no attribute(?!.*Did you mean)"

@@ -2,6 +2,7 @@
 
 import re
 
+from kernodeck import _knowledge
 from kernodeck._gpu.errors import Cuda
 from kernodeck._gpu.log_patterns import NO_GPU_MEMORY
 from kernodeck._model.facts import Gpu
@@ -9,7 +10,7 @@ from kernodeck._model.report import Finding
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import ANY_GPU, CAUSES, WORK_STAGES, Findings, Tier
 from kernodeck._rules.devices.busy import held_by, is_idle
-from kernodeck._text.phrases import pattern
+from kernodeck._text.phrases import Pattern, pattern, pattern_of
 
 OUT_OF_MEMORY = CAUSES["out_of_memory"]
 
@@ -26,78 +27,11 @@ OWN_MEMORY = pattern(
 )
 OWN_RESERVE = pattern(("is reserved by pytorch but", f"{_SIZE} is reserved by pytorch but"))
 OWN_IN_ALL = pattern(("this process has", f"this process has {_SIZE} memory in use"))
-OTHER_WORDINGS = pattern(
-    ("out of memory", r"out of memory\. tried to allocate"),
-    ("allocation on device", r"allocation on device(?: \d would exceed|\s*$| this error means)"),
-    "this error means you ran out of memory on your gpu",
-    "cudnn_status_alloc_failed",
-    "cudnn_status_internal_error_device_allocation_failed",
-    "cusparse_status_alloc_failed",
-    "cufft_alloc_failed",
-    "hipErrorOutOfMemory",
-    "hsa_status_error_out_of_resources",
-    "_error_out_of_device_memory",
-    "pi_error_out_of_resources",
-    "ur_result_error_out_of_resources",
-    "not enough memory, use lower resolution",
-    "your gpu ran out of memory",
-    "ran out of memory, skipping batch",
-    "does not fit in gpu memory",
-    "ErrorOutOfDeviceMemory",
-    "CommandBufferCallbackErrorOutOfMemory",
-    ("invalid buffer size", r"invalid buffer size: [\d.]{1,9} gi?b"),
-    "not enough gpu video memory available",
-    "cuda driver error: out of memory",
-    "[hip]: out of memory",
-    "cudaMalloc failed: out of memory",
-    "cuda failure 2 'out of memory'",
-    ("failed to cuda", r"failed to cuda (?:calloc|malloc)"),
-    ("out of memory allocating", r"out of memory allocating [\d,]{1,20} bytes \(allocated so far"),
-    "std::bad_alloc: out_of_memory",
-    ("out of memory", r"error:? out of memory at line \d{1,5} in file"),
-    ("cuda runtime (out of memory)", r"cuda runtime \(out of memory\)"),
-    "oom when allocating tensor with shape",
-    "resource_exhausted: out of memory",
-)
-# What to lower, in the programs that a log shows by their files or their own words.
-SETTINGS_OF_PROGRAMS = (
-    (
-        pattern(("comfy", r"comfyui|comfy[\\/]"), "got an oom, unloading", "allocation on device"),
-        "In ComfyUI, lower the resolution or the number of frames, use a tiled VAE decode, or "
-        "start it with --lowvram.",
-    ),
-    (
-        pattern("stable-diffusion-webui"),
-        "In the web UI, lower the resolution, or start it with --medvram or --lowvram.",
-    ),
-    (
-        pattern("/sglang/"),
-        "In SGLang, lower --mem-fraction-static, --chunked-prefill-size or --max-running-requests.",
-    ),
-    (
-        pattern("/vllm/", "(EngineCore"),
-        "In vLLM, lower --gpu-memory-utilization, --max-model-len or --max-num-seqs, or spread the "
-        "model over more GPUs with --tensor-parallel-size.",
-    ),
-    (
-        pattern(("trainer.py", r"transformers[\\/]trainer\.py")),
-        "With Trainer, lower per_device_train_batch_size or the sequence length, and set "
-        "gradient_checkpointing=True.",
-    ),
-    (
-        pattern(("diffusers", r"diffusers[\\/]pipelines")),
-        "With diffusers, lower the resolution, or call enable_model_cpu_offload() on the pipeline.",
-    ),
-    (
-        pattern("whisper", "cuda failed with error out of memory"),
-        "With Whisper, choose a smaller model, or lower batch_size and set compute_type to int8.",
-    ),
-    (
-        pattern("mps backend out of memory"),
-        "On a Mac the GPU shares the system's memory, so close other programs too. "
-        "PYTORCH_MPS_HIGH_WATERMARK_RATIO=0.0 lifts the limit, but the Mac may then freeze.",
-    ),
-)
+OTHER_WORDINGS = pattern_of(_knowledge.read("wordings.toml")["gpu_memory_full"]["says"])
+SETTINGS_OF_PROGRAMS: list[tuple[Pattern, str]] = [
+    (pattern_of(program["shown_by"]), program["step"])
+    for program in _knowledge.read("advice.toml")["less_memory"]
+]
 ALLOCATOR_ASSERT = pattern(
     ("internal assert failed", r"nvml_success == (?:r|DriverAPI).{0,200}CUDACachingAllocator"),
     "nvml_success == r internal assert failed",

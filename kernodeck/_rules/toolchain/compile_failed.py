@@ -2,10 +2,11 @@
 
 import re
 
+from kernodeck import _knowledge
 from kernodeck._model.text import private
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, OPTIONAL, Findings, Tier
-from kernodeck._text.phrases import pattern
+from kernodeck._text.phrases import pattern, pattern_of
 
 COMPILE_FAILED = CAUSES["compile_failed"]
 
@@ -34,29 +35,8 @@ PACKAGE = pattern(
     ),
     ("error building extension", rf"error building extension '{_NAME}"),
 )
-BUILD_FAILED = pattern(
-    "ninja: build stopped",
-    "ninja build failed",
-    ("torch_extensions", r"torch_extensions\S{1,200}\.so: cannot open shared object"),
-    "error compiling objects for extension",
-    ("'ninja'", r"command '\['ninja'.{0,300}returned non-zero"),
-    ("'cmake'", r"command '\['cmake'.{0,900}returned non-zero"),
-    (
-        "error: command '",
-        r"error: command '[^']{0,200}(?:cc|\+\+|clang|cl\.exe|nvcc\.exe)' failed with exit",
-    ),
-    ("detected in the compilation of", r"errors? detected in the compilation of"),
-)
-# Published packages that people often have to compile. Another name may be a private project's.
-WELL_KNOWN = frozenset(
-    """apex auto-gptq autoawq av bitsandbytes causal-conv1d cpu-adam cupy deepspeed detectron2
-    diff-gaussian-rasterization dlib fairseq flash-attn flashinfer-python fused-adam grpcio
-    groundingdino gsplat horovod insightface llama-cpp-python llvmlite mamba-ssm minkowskiengine
-    mmcv mmcv-full mpi4py natten numpy nvdiffrast onnx opencv-python pandas pillow pyarrow
-    pycocotools pytorch3d pyworld pyyaml sageattention scikit-learn scipy sentencepiece simple-knn
-    spacy tiktoken tinycudann tokenizers torch-cluster torch-scatter torch-sparse torchvision
-    transformer-engine transformer-engine-torch triton vllm xformers""".split()  # noqa: SIM905
-)
+BUILD_FAILED = pattern_of(_knowledge.read("wordings.toml")["build_failed"]["says"])
+OFTEN_COMPILED = _knowledge.read("libraries.toml")["often_compiled"]
 PREBUILT = (
     "Install a prebuilt wheel of {package} for your versions of Python, PyTorch and CUDA. If it "
     "has none, use versions for which it has one."
@@ -71,7 +51,7 @@ def _package(case: Case) -> str | None:
     name = case.context.value(PACKAGE)
     if name is None:
         return None
-    return name if name.lower().replace("_", "-") in WELL_KNOWN else private(name, "PACKAGE")
+    return name if name.lower().replace("_", "-") in OFTEN_COMPILED else private(name, "PACKAGE")
 
 
 @COMPILE_FAILED.rule(OPTIONAL, tier=Tier.WEAK)

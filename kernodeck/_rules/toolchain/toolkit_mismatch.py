@@ -1,30 +1,13 @@
 """The CUDA toolkit does not fit PyTorch, the GPU or the C++ compiler."""
 
+from kernodeck import _knowledge
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import OPTIONAL, Findings
 from kernodeck._rules.toolchain.compilers import TOOLKIT_MISMATCH
 from kernodeck._text.phrases import pattern
 
-# By architecture, the first toolkit whose nvcc knows it, and for retired ones the last.
-FIRST_TOOLKIT = {
-    75: "10.0",
-    80: "11.0",
-    86: "11.1",
-    87: "11.4",
-    89: "11.8",
-    90: "11.8",
-    100: "12.8",
-    103: "12.9",
-    110: "13.0",
-    120: "12.8",
-    121: "12.9",
-}
-LAST_TOOLKIT = {
-    **dict.fromkeys((20, 21), "8.0"),
-    **dict.fromkeys((30, 32), "10.2"),
-    **dict.fromkeys((35, 37), "11.8"),
-    **dict.fromkeys((50, 52, 53, 60, 61, 62, 70, 72), "12.9"),
-}
+FIRST_TOOLKIT: dict[str, str] = _knowledge.read("toolkits.toml")["first"]
+LAST_TOOLKIT: dict[str, str] = _knowledge.read("toolkits.toml")["last"]
 UNKNOWN_TO_NVCC = pattern(
     ("unsupported gpu architecture", r"architecture .{1,3}(?:compute|sm)_(\d{2,3})"),
     ("is not defined for option", r"'sm_(\d{2,3})[af]?' is not defined for option 'gpu-arch"),
@@ -38,14 +21,14 @@ def architecture_unknown_to_nvcc(case: Case) -> Findings:
         return
     number = int(found)
     capability = f"compute capability {number // 10}.{number % 10}"
-    if last := LAST_TOOLKIT.get(number):
+    if last := LAST_TOOLKIT.get(found):
         summary = f"The build asks for {capability}, which nvcc dropped after CUDA {last}."
         step = (
             f"Remove compute_{number} from the build's flags, or set TORCH_CUDA_ARCH_LIST to your "
             f"GPU's capability. If your GPU is that old, use the CUDA {last} toolkit."
         )
     else:
-        first = FIRST_TOOLKIT.get(number)
+        first = FIRST_TOOLKIT.get(found)
         toolkit = f"the CUDA toolkit {first} or later" if first else "a newer CUDA toolkit"
         summary = f"nvcc is too old for a GPU of {capability}."
         step = (
