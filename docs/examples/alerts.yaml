@@ -13,6 +13,25 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "PyTorch cannot use the GPU on {{ $labels.instance }}"
+      # The other alerts fall silent when their series are gone.
+      - alert: GpuExporterDown
+        expr: up{job="kernodeck"} == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "kernodeck on {{ $labels.instance }} does not answer"
+      - alert: GpuExportersAbsent
+        expr: absent(up{job="kernodeck"})
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Prometheus finds no kernodeck to scrape"
+      - alert: GpuSensorsUnreadable
+        expr: kernodeck_sensors_read == 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Heat and memory errors on {{ $labels.instance }} are not being watched"
       - alert: GpuCheckStale
         expr: time() - kernodeck_last_check_timestamp_seconds > 600
         labels: { severity: warning }

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from kernodeck._formats import text
+from kernodeck._formats import text, xid_tables
 from kernodeck._model.explanation import Explanation, JobSummary
 from kernodeck._model.report import SCHEMA_VERSION, Finding, to_data
 from kernodeck._model.text import printable
@@ -108,4 +108,4 @@ def catalogue() -> str:
             for _, code in sorted(CAUSES.items())
             if code.exit_code == exit_code
         ]
-    return "\n".join(lines) + "\n"
+    return "\n".join([*lines, *xid_tables.lines()]) + "\n"

@@ -1,11 +1,14 @@
-"""Looks up what a card's datasheet promises, in `_knowledge/datasheets.toml`."""
+"""Looks up a model's datasheet and its traits, in `_knowledge/datasheets.toml`."""
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from kernodeck import _knowledge
 
 MEMORY_FLOOR = 0.5  # The share of `memory_gb_s` under which a burn warns.
+Trait = Literal[
+    "often_on_eight_lanes", "in_a_laptop", "integrated", "always_linked", "fully_linked"
+]
 
 
 class Datasheet(NamedTuple):
@@ -21,3 +24,7 @@ def datasheet(name: str | None) -> Datasheet | None:
     if card is None:
         return None
     return Datasheet(card["tflops"], card["memory_gb_s"], data["floors"][card["class"]])
+
+
+def has_trait(name: str | None, trait: Trait) -> bool:
+    return re.search(_knowledge.read("datasheets.toml")["traits"][trait], name or "") is not None

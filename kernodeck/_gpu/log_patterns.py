@@ -63,8 +63,6 @@ WHILE_STARTING = pattern(
     "ctranslate2.models.",
 )
 MIG_COUNT = pattern("device >= 0 && device < num_gpus")
-RESET_REQUIRED = pattern("nv_err_reset_required", "gpu requires reset", "gpu reset required")
-XID = pattern(("xid (pci:", r"\bxid \(pci:[\da-f:.]{1,16}\): (\d{1,3}),"))
 NO_GPU_MEMORY = pattern(
     ("out of memory", "(?:cuda|hip|xpu|backend|hip error:) out of memory"),
     "blas_status_alloc_failed",

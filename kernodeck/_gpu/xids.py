@@ -65,7 +65,7 @@ def table(kind: Literal["xid", "sxid"]) -> dict[int, Entry]:
 
 DOUBLE_BIT, ROW_REMAPPED, REMAP_FAILED, OFF_THE_BUS = 48, 63, 64, 79
 MANY_CORRECTED, CONTAINED, RECOVERY_CHANGED = 92, 94, 154
-CHANNEL_RETIRED, CHANNEL_NOT_RETIRED = 160, 161
+CHANNEL_RETIRED, CHANNEL_NOT_RETIRED, LESS_MEMORY = 160, 161, 168
 NVLINK_5 = range(144, 151)  # The line itself says whether it is fatal.
 
 

@@ -3,17 +3,18 @@
 import hashlib
 import os
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 
+import filelock
 import orjson
 
 from kernodeck._check.collect import _own_failure as own_failure
 from kernodeck._check.collect import check
-from kernodeck._health.lock import try_lock
 from kernodeck._health.survivors import Started, any_alive
 from kernodeck._model.loading import load
 from kernodeck._model.plan import Plan, Target
@@ -68,10 +69,7 @@ class SharedCheck:
         give_up_at = started + self._plan.timeout + LOCK_GRACE_S
         while not cancel.is_set() and time.monotonic() < give_up_at:
             with ExitStack() as held:
-                try:
-                    is_our_turn = try_lock(self._path + ".lock", held)
-                except OSError:  # A full disk, or one without locks.
-                    is_our_turn = True
+                is_our_turn = _take_turn(self._path + ".lock", held)
                 if recent := self._recent(since):
                     return recent
                 if is_our_turn:
@@ -135,6 +133,17 @@ class SharedCheck:
                 replace_file(self._path, orjson.dumps(state), mode=0o600)
 
 
+def _take_turn(path: str, held: ExitStack) -> bool:
+    """The lock lasts until `held` closes, or this process ends."""
+    try:
+        held.enter_context(filelock.FileLock(path, timeout=0, mode=0o600))
+    except filelock.Timeout:
+        return False
+    except (OSError, NotImplementedError):  # A full disk, or one without locks.
+        pass
+    return True
+
+
 def private_folder() -> str | None:
     """A folder that no other user can read or plant a result in."""
     user = None  # On Windows the temporary folder is the user's own.
@@ -155,11 +164,9 @@ def private_folder() -> str | None:
 def _bases() -> Iterator[str | None]:
     yield os.environ.get("XDG_RUNTIME_DIR")
     if sys.platform == "win32":
-        import tempfile
-
         with suppress(OSError):
             yield tempfile.gettempdir()
-    else:  # Importing tempfile would take a twentieth of a quick check's time.
+    else:
         yield from (os.environ.get("TMPDIR"), "/tmp", "/dev/shm")
 
 

@@ -26,7 +26,6 @@ MASKS = {
 }
 STOP = "Stop"  # The type with which a probe stops when its facts say why. Nothing was raised.
 ES1000 = 0x515E
-RECENT_S = 24 * 3600  # An older line in the kernel log may be of a fault that was mended since.
 
 
 class Case:
@@ -223,26 +222,6 @@ class Case:
             return f"{int(found) // 1000}.{int(found) % 1000 // 10}"
         driver = self.driver_version
         return driver and tables.cuda_of_driver(driver, self.evidence.python.system)
-
-    @cached_property
-    def kernel_log(self) -> Text:
-        """The driver's recent lines, less those that are about another GPU. Or the pasted text."""
-        if self.evidence.kernel.log is None and self.stage is None:
-            return self.context
-        index, gpus = self.evidence.plan.device_index, self.evidence.libcuda.gpus
-        ours = gpus[index].address if index < len(gpus) and not self.starting else None
-
-        def relevant(line: str) -> bool:
-            address = re.search(r"[\da-f]{4}:[\da-f]{2}:[\da-f]{2}", line.lower())
-            return not (ours and address) or address[0] in ours
-
-        recent = (line.text for line in self.evidence.kernel.log or () if line.age_s < RECENT_S)
-        return Text("\n".join(filter(relevant, recent)))
-
-    def xid(self, *numbers: int) -> int | None:
-        return next(
-            (n for n in map(int, self.kernel_log.values(log_patterns.XID)) if n in numbers), None
-        )
 
     def experiments(self, kind: str, variable: str | None = None) -> list[Experiment]:
         return [

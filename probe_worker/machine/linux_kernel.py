@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 
 from probe_worker import files
 from probe_worker.machine import host
@@ -27,7 +28,7 @@ def describe(session: Session) -> None:
         session.facts("kernel", open_errors=open_errors("/"))
 
 
-def linux(root: str) -> dict[str, object]:
+def linux(root: str, now_s: float | None = None) -> dict[str, object]:
     folder = os.path.join("lib/modules", files.read(root, "proc/sys/kernel/osrelease") or "-")
     index = files.read(root, folder, "modules.dep")
     module = re.search(r"^(\S*/nvidia(?:-current(?:-open)?)?\.ko[.\w]*):", index or "", re.M)
@@ -35,7 +36,7 @@ def linux(root: str) -> dict[str, object]:
         "module_on_disk": None if index is None else bool(module),
         "disk_version": module and _module_version(os.path.join(root, folder, module.group(1))),
         "secure_boot": (files.read(root, SECURE_BOOT) or "").endswith("\x01"),
-        "log": or_none(lambda: driver_log(root)),
+        "log": or_none(lambda: driver_log(root, now_s)),
     }
 
 
@@ -69,17 +70,15 @@ def _version_in_file(path: str) -> str | None:
         return found.group(1).decode() if found else None
 
 
-def uptime_s(root: str) -> float:
-    return float((files.read(root, "proc/uptime") or "0").split()[0])
-
-
-def driver_log(root: str) -> list[dict[str, object]]:
+def driver_log(root: str, now_s: float | None = None) -> list[dict[str, object]]:
     """The NVIDIA driver's lines in the kernel log, oldest first, with their age.
 
     A faulty GPU floods the log, so only the latest line of each kind is kept, and the lines that
     follow a fault cannot push out the one that names it.
     """
-    text, now_s = _kernel_log(root), uptime_s(root)
+    text = _kernel_log(root)
+    if now_s is None:
+        now_s = time.monotonic()  # The log's own clock, which stands still during a suspend.
     if "NVRM: " not in text and "SXid" not in text:
         return []
     faults: dict[object, tuple[int, int, str]] = {}

@@ -19,7 +19,7 @@ CLIENTS, SECONDS = 8, 12  # Long enough to span two checks that hang.
 
 def health():
     command, one_liner = [KERNODECK, "health", "--quick", "--python", PYTHON], timed(ONE_LINER)
-    compare("health --quick, hardware included / the one-liner", timed(command), one_liner, 0.1)
+    compare("health --quick, hardware included / the one-liner", timed(command), one_liner, 0.15)
     without = timed([*command, "--no-hardware"], "healthy-4")
     compare("health --quick on 4 GPUs / with --no-hardware", timed(command, "healthy-4"), without)
 

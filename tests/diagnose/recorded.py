@@ -1,5 +1,6 @@
 """Evidence of a failed check, put together from a host tree and a few stated facts."""
 
+from fixtures.hosts import NOW_S
 from kernodeck._check.build_report import diagnose
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.loading import load
@@ -57,7 +58,7 @@ def evidence(stage, message=None, tree=None, **sections):
         "torch": {"imported": True, **CU130},
         "compute": {"device": "cuda:0", **EXPECTED["allocate"], **EXPECTED["matmul"]},
         "host": host_probe.linux(str(tree.root)) if tree else {},
-        "kernel": kernel_probe.linux(str(tree.root)) if tree else {},
+        "kernel": kernel_probe.linux(str(tree.root), NOW_S) if tree else {},
     }
     for name, value in sections.items():
         data[name] = {**data.get(name, {}), **value} if isinstance(value, dict) else value

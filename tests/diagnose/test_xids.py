@@ -22,6 +22,8 @@ CHANGED = XID + "154, GPU recovery action changed from "
         (CHANGED + "0x0 (None) to 0x4 (Drain and Reset)", Remedy.RESET_GPU),
         (CHANGED + "0x1 (GPU Reset Required) to 0x0 (None)", Remedy.NONE),
         (CHANGED + "0x0 (None) to 0x2a (Something New)", Remedy.UNKNOWN),
+        (XID + "173, x", Remedy.RESET_GPU),
+        (XID + "175, x", Remedy.RESET_GPU),
         (XID + "999, from a later driver", Remedy.UNKNOWN),
         (SXID + "20034, Fatal, Link 30 LTSSM Fault Up", Remedy.RESET_GPU),
         (SXID + "20034, Severity 1 Engine instance 30", Remedy.NONE),

@@ -1,6 +1,8 @@
+import time
+
 import pytest
 
-from fixtures.hosts import Host
+from fixtures.hosts import NOW_S, Host
 from probe_worker.machine import host, linux_kernel
 from probe_worker.stages import environment, package
 
@@ -27,11 +29,19 @@ def test_a_working_machine(tmp_path):
         "/dev/nvidia0",
         "/dev/nvidiactl",
     ]
-    found = linux_kernel.linux(str(tmp_path))
+    found = linux_kernel.linux(str(tmp_path), NOW_S)
     assert (found["disk_version"], found["log"]) == (
         "580.95.05",
         [{"age_s": 60, "text": "NVRM: Xid"}],
     )
+
+
+def test_a_line_is_no_older_for_the_time_that_the_machine_slept(tmp_path):
+    now_s = time.monotonic()
+    tree = Host(tmp_path).file("proc/uptime", f"{now_s + 8 * 3600} 1.00")
+    tree.file("dev/kmsg", f"4,1,{now_s * 1e6:.0f},-;NVRM: Xid")
+    (line,) = linux_kernel.driver_log(str(tmp_path))
+    assert line["age_s"] <= time.monotonic() - now_s + 0.001
 
 
 def test_what_cannot_be_seen_is_unknown_not_absent(tmp_path):

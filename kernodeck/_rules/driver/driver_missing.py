@@ -8,6 +8,7 @@ from kernodeck._rules.build.reinstall import needs_of
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, CUDA, DISCRETE, Findings, Tier
 from kernodeck._rules.driver.access import WSL_SETUP
+from kernodeck._rules.hardware import kernel_log
 from kernodeck._text.phrases import pattern
 
 DRIVER_MISSING = CAUSES["driver_missing"]
@@ -17,7 +18,6 @@ CONTAINER_NO_GPU = CAUSES["container_no_gpu"]
 
 FIRST_BLACKWELL_DRIVER = "570"
 NO_LIBCUDA = pattern("libcuda.so.1: cannot open shared object file")
-NEEDS_OPEN_MODULE = pattern("requires use of the nvidia open kernel modules")
 
 
 @LIBCUDA_MISSING.rule(
@@ -79,7 +79,7 @@ def not_loaded(case: Case) -> Findings:
     holder = next((gpu.driver for gpu in cards if gpu.driver not in (None, "nvidia")), None)
     installed = e.libcuda.loaded or e.kernel.module_on_disk
     unbound = e.host.module_loaded is False or (cards and all(g.driver != "nvidia" for g in cards))
-    if case.kernel_log.has(NEEDS_OPEN_MODULE):
+    if kernel_log.behind(case).other_lines.has(kernel_log.NEEDS_OPEN_MODULE):
         step = "Install the open kernel modules (nvidia-open), then reboot."
         yield code.finding(
             "This GPU works only with NVIDIA's open modules.", step, action="update_driver"

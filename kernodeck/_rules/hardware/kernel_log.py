@@ -23,8 +23,9 @@ OFF_THE_BUS = pattern(
     ("(rev ff)", r"nvidia.{1,120}\(rev ff\)"),
 )
 ADAPTER_FAILED = pattern("RmInitAdapter failed")
+NEEDS_OPEN_MODULE = pattern("requires use of the nvidia open kernel modules")
 # A long log keeps its Xids by their GPU and number, so this phrase is not declared as a pattern.
-DRIVER_LINES = (Phrase("xid ("), *RESET_REQUIRED, *OFF_THE_BUS, *ADAPTER_FAILED)
+DRIVER_LINES = (Phrase("xid ("), *RESET_REQUIRED, *OFF_THE_BUS, *ADAPTER_FAILED, *NEEDS_OPEN_MODULE)
 
 
 class KernelLog(NamedTuple):

@@ -58,6 +58,11 @@ def _of_memory(event: Xid, summary: str) -> Finding | None:
     if event.number == xids.MANY_CORRECTED:
         step = "Results are still right. If it keeps coming, have the GPU's memory tested."
         return faults.MEMORY_FAILING.finding(summary, step, confidence="likely", severity="warning")
+    if event.number == xids.LESS_MEMORY:
+        step = (
+            "Have the GPU reset, and serviced if it still has less memory than others of its model."
+        )
+        return faults.MEMORY_FAILING.finding(summary, step, confidence="likely", severity="warning")
     return None
 
 
