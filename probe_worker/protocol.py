@@ -57,6 +57,7 @@ class Section:
 PROBES = {
     "interpreter": "stages.interpreter.describe",
     "environment": "stages.environment.describe",
+    "stack": "stages.stack.describe",
     "package": "stages.package.locate",
     "import": "stages.importing.import_torch",
     "build": "stages.backends.describe_build",

@@ -12,6 +12,7 @@ from kernodeck._model.evidence import Evidence
 from kernodeck._model.plan import COMPUTE_STAGES, STAGES
 from kernodeck._model.report import Finding, Report
 from kernodeck._model.text import listed
+from kernodeck._packages.pins import name_of
 from kernodeck._rules.case import Case, paths_of
 from kernodeck._rules.cause import CAUSES, GPU_STAGES, Cause
 from kernodeck._rules.first_failure import asks_driver_itself, wrong_value
@@ -160,8 +161,10 @@ def _merged(
 ) -> tuple[Finding, ...]:
     """The gravest first. What several GPUs share is said once, and says which they are."""
     owners: dict[Finding, list[int]] = {}
+    errors = {_gist(f) for _, found in gpus + checks for f in found if f.severity == "error"}
     for case, findings in gpus + checks:
-        for finding in findings:
+        # A warning of what may fail says nothing more, once that has failed.
+        for finding in (f for f in findings if f.severity == "error" or _gist(f) not in errors):
             indices = owners.setdefault(replace(finding, _stage=_stage_of(case)), [])
             if case.part is None and finding.severity == "error":
                 indices.append(case.evidence.plan.device_index)
@@ -177,6 +180,11 @@ def _merged(
     return tuple(
         finding for _, finding in sorted(zip(order, merged, strict=True), key=lambda pair: pair[0])
     )
+
+
+def _gist(finding: Finding) -> object:
+    """Two findings say the same if they ask to install the same packages."""
+    return tuple(map(name_of, finding._change.requirements)) if finding._change else finding.summary
 
 
 def _pinned(finding: Finding, indices: list[int]) -> Finding:

@@ -10,6 +10,7 @@ from kernodeck._check.parts import check_case
 from kernodeck._engine import engine
 from kernodeck._model.event import Event
 from kernodeck._model.evidence import Evidence, Part
+from kernodeck._model.facts import Measurements
 from kernodeck._model.report import Row, Stage
 from kernodeck._rules.case import Case
 
@@ -33,9 +34,22 @@ class Result(NamedTuple):
 def results_of(evidence: Evidence, gpus: Sequence[Case]) -> list[Result]:
     """`gpus` are the cases of the core stages."""
     parts = (part for part in evidence.check_parts if optional.exists(part.check))
-    results = list(_compared([result_of(part, gpus) for part in parts]))
+    each = (one for part in parts for one in _for_each_subject(part, evidence))
+    results = list(_compared([result_of(part, gpus) for part in each]))
     asked, core_passed = optional.stages_of(evidence.plan), not any(case.stage for case in gpus)
     return [r if r.part.stage in asked else _unasked(r, core_passed) for r in results]
+
+
+def _for_each_subject(part: Part, evidence: Evidence) -> list[Part]:
+    """What was gathered for all subjects stands for each one that got no worker of its own."""
+    subjects = optional.named(str(part.check)).subjects
+    if subjects is None or part.subject or part.measured.skipped:
+        return [part]
+    if not (names := subjects(evidence)):
+        none = replace(part, measured=Measurements(skipped=f"no_{part.check}"))
+        return [none if part.run and part.run.passed(str(part.check)) else part]
+    own = {other.subject for other in evidence.check_parts if other.check == part.check}
+    return [replace(part, subject=name) for name in names if name not in own]
 
 
 def result_of(part: Part, gpus: Sequence[Case]) -> Result:
@@ -61,10 +75,9 @@ def _settled(result: Result) -> Result:
     if outcome.status != "failed":
         return result._replace(case=case.with_event(None))
     first, *rest = outcome.findings
-    failure = case.event or Event(
-        "wrong_result" if result.check.needs_torch else "error", result.part.check
-    )
-    outcome = failed(replace(first, severity="error"), *rest)
+    has_computed = result.check.needs_torch and not outcome.reason
+    failure = case.event or Event("wrong_result" if has_computed else "error", result.part.check)
+    outcome = outcome._replace(findings=(replace(first, severity="error"), *rest))
     return result._replace(case=case.with_event(failure), outcome=outcome)
 
 
@@ -105,9 +118,14 @@ def stages(evidence: Evidence, results: Sequence[Result]) -> tuple[Stage, ...]:
 
 def _stage(name: str, results: list[Result]) -> Stage:
     ran = [result for result in results if result.outcome.status != "skipped"]
+    unknown = tuple(
+        Row("skipped", name, f"{r.part.subject}: {r.outcome.reason}")
+        for r in results
+        if r.outcome.status == "skipped" and r.part.subject
+    )
     if not ran:
         reason = results[0].outcome.reason if results else None
-        rows = (Row("skipped", name, reason or ""),)
+        rows = unknown or (Row("skipped", name, reason or ""),)
         return Stage(name=name, status="skipped", duration_s=None, reason=reason, _rows=rows)
     status: Literal["ok", "failed"] = "failed" if any(r.case.stage for r in ran) else "ok"
     stage_runs = (result.case.run.stage(result.check.name) for result in ran)
@@ -118,7 +136,7 @@ def _stage(name: str, results: list[Result]) -> Stage:
         status=status,
         duration_s=round(max(durations, default=0) if at_once else sum(durations), 3),
         measured=_measured(ran),
-        _rows=tuple(row for result in ran for row in _rows(name, result, several=len(ran) > 1)),
+        _rows=(*(row for r in ran for row in _rows(name, r, several=len(ran) > 1)), *unknown),
     )
 
 
@@ -144,7 +162,7 @@ def _rows(label: str, result: Result, several: bool) -> Iterator[Row]:
     elif case.run.ending == "interrupted":
         text = "interrupted"
     else:
-        text = ENDINGS[str(case.kind)]
+        text = outcome.reason or ENDINGS[str(case.kind)]
     if part.subject and label == check.name:
         text = f"{part.subject} {text}" if outcome.status == "ok" else f"{part.subject}: {text}"
     elif several and part.gpu is not None:

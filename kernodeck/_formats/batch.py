@@ -14,6 +14,7 @@ from kernodeck._rules.cause import CAUSES
 
 TITLES = ("", "Name", "Python", "PyTorch", "Backend", "Verdict", "")
 MAX_NAMES, MAX_COMMANDS = 8, 8
+OF_PACKAGES = ("package", "import", "extensions")
 ALIKE = ("cpu_build", "torch_missing")
 
 
@@ -27,16 +28,23 @@ def marks(is_shells: bool, kernels: Sequence[str], target: Target) -> str:
     return printable("; ".join(notes))
 
 
+def _warnings(report: Report) -> list[str]:
+    """The codes of what is wrong with the packages of an environment that has passed."""
+    found = (f for f in report.findings if f.severity == "warning" and f.layer in OF_PACKAGES)
+    return list(dict.fromkeys(finding.code for finding in found)) if report.ok else []
+
+
 def _row(name: str, report: Report | None, excused: bool, notes: str, style: Style) -> list[str]:
     if report is None:
         return [" ", printable(name), "", "", "", "...", notes]
     status = "ok" if report.ok else "skipped" if excused else "failed"
+    warnings = _warnings(report)
     known = (report.runtime.python, report.pytorch.version, report.pytorch.backend)
     return [
-        style.mark(status),
+        style.paint("!", "yellow") if warnings else style.mark(status),
         printable(name),
         *(cell or "-" for cell in known),
-        report.code,
+        report.code + (style.paint(f", but {', '.join(warnings)}", "yellow") if warnings else ""),
         notes,
     ]
 
@@ -66,7 +74,8 @@ def render(batch: Batch, style: Style) -> str:
     passed = sum(entry.report.ok for entry in batch.entries)
     failed = sum(entry.fails for entry in batch.entries)
     others = len(batch.entries) - passed - failed
-    tally = f"{passed} passed, {failed} failed"
+    warned = sum(bool(_warnings(entry.report)) for entry in batch.entries)
+    tally = f"{passed} passed{f' ({warned} with warnings)' if warned else ''}, {failed} failed"
     tally += f", {others} without PyTorch or not run" if others else ""
     return "\n".join([*table(TITLES, rows, style), "", f"{tally}.", *_causes(batch, style)]) + "\n"
 

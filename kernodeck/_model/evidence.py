@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kernodeck._model import facts
+from kernodeck._model.binaries import Binaries
 from kernodeck._model.description import Description
 from kernodeck._model.plan import Plan, Target
 from kernodeck._model.requirements import Limits, Requirements
@@ -78,3 +79,4 @@ class Evidence:
     nvml: facts.Nvml = field(default_factory=facts.Nvml)
     smi: facts.Smi | None = None
     description: Description | None = None
+    binaries: Binaries = field(default_factory=Binaries)

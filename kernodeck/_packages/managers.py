@@ -6,7 +6,11 @@ from dataclasses import replace
 
 from kernodeck._model.change import Change
 from kernodeck._model.evidence import Evidence
+from kernodeck._packages import project
+from kernodeck._packages.dependents import narrowed
 from kernodeck._packages.pins import name_of, tag_of
+from kernodeck._packages.requirement_lines import pin_of
+from kernodeck._packages.shell import Secret
 from kernodeck._packages.tool_commands import ToolCommands
 from kernodeck._packages.wheels import Wheel
 
@@ -27,7 +31,7 @@ class Manager:
         """
         if again:
             return self._reinstall(pins, tag)
-        pins = tuple(map(self._as_required, pins))
+        pins = tuple(pin if "==" in pin else narrowed(self._e, pin) for pin in pins)
         if not tag and all(name_of(pin) in self._conda_names for pin in pins):
             return self._by_conda(pins)
         if not tag and all(map(self._is_locked_and_absent, pins)):
@@ -83,10 +87,21 @@ class Manager:
         """The torchvision or torchaudio of the installed build, from where that build came."""
         if self._torch_is_from_pypi:
             wheel = replace(wheel, tag=None)
-        pin = self._companion_pin(wheel, name)
-        # With torch pinned too, no installer can settle a conflict by replacing it.
-        pins = [f"torch=={wheel.name}", pin]
-        return replace(self._install_build(pins, wheel.tag, ("torch",)), requirements=(pin,))
+        return self.install_beside_torch(wheel.name, self._companion_pin(wheel, name), wheel.tag)
+
+    def install_beside_torch(self, torch: str, pin: str, tag: str | None) -> Change:
+        """With torch pinned too, no installer can settle a conflict by replacing it."""
+        change = self._install_build([f"torch=={torch}", pin], tag, ("torch",))
+        return replace(change, requirements=(pin,))
+
+    def install_project(self, after: Change | None = None) -> Change | None:
+        """What its requirements.txt lists. A project with a manifest has its own tool for that."""
+        file, lines = self._e.requirements.project.file, project.requirements(self._e).values()
+        if not (file and file.endswith(".txt") and self._env.manager in ("pip", "uv", "conda")):
+            return None
+        words = ("-r", Secret(file, "requirements.txt"))
+        change = self._tools.pip([words], list(map(pin_of, lines)), is_prepared=bool(after))
+        return self._tools.joined(after, change) if after else change
 
     def reinstall_wheel(self, wheel: Wheel, lost_library: str | None = None) -> Change:
         """Put back torch and its NVIDIA wheels, and leave the versions of all others alone."""
@@ -103,14 +118,6 @@ class Manager:
             return self._tools.pip([(torch,)], absent, tag)
         passes = [(*REPLACE_ONLY, torch, *libraries), (torch,)]
         return self._tools.pip(passes, [torch, *libraries, *absent], tag)
-
-    def _as_required(self, pin: str) -> str:
-        """A bare name gets the bounds that torch's dependencies set: the newest may not fit."""
-        lines = (line for lines in self._e.requirements.declared.values() for line in lines)
-        bounded = (re.sub(r"[ ()]", "", line) for line in lines if ";" not in line)
-        plain = (line for line in bounded if re.fullmatch(r"[\w.-]+[<>=!~][\w.*,<>=!~]+", line))
-        is_bare = re.fullmatch(r"[\w.-]+", pin)
-        return next((line for line in plain if is_bare and name_of(line) == name_of(pin)), pin)
 
     def _is_locked_and_absent(self, pin: str) -> bool:
         name = name_of(pin)

@@ -13,8 +13,9 @@ from typing import Literal, NamedTuple
 
 from kernodeck import _knowledge
 from kernodeck._model.evidence import Evidence
-from kernodeck._model.run import Frame
+from kernodeck._model.run import Error, Frame
 from kernodeck._model.text import private
+from kernodeck._packages.pins import normalized as normalized
 
 _INSTALLED = re.compile(r"(?:site|dist)-packages/(?:[^/]+\.egg/)?(\w+)")
 _STANDARD = re.compile(
@@ -79,15 +80,30 @@ def module_named(name: str) -> str | None:
 @cache
 def _by_any_name() -> dict[str, str]:
     by_distribution = {normalized(found): module for module, found in _known().items() if found}
-    return by_distribution | {normalized(module): module for module in _known()}
+    return by_distribution | _variants() | {normalized(module): module for module in _known()}
 
 
-def normalized(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
+def _variants() -> dict[str, str]:
+    variants: dict[str, str] = _knowledge.read("libraries.toml")["variants"]
+    return variants
+
+
+def installed_as(evidence: Evidence, module: str) -> str | None:
+    """The installed distribution of an import name, such as opencv-python-headless for cv2."""
+    usual = (found for name, found in _known().items() if found and name.startswith(f"{module}."))
+    names = [distribution_of(module) or module, *(n for n, m in _variants().items() if m == module)]
+    installed = evidence.requirements.installed
+    return next((name for name in map(normalized, (*names, *usual)) if name in installed), None)
 
 
 def shown(module: str, stand_in: str = "a package") -> str:
     return module if is_public(module) else private(module, stand_in)
+
+
+def as_distribution(evidence: Evidence, module: str) -> str:
+    """The name that an installer takes, as far as it is known: scikit-learn for sklearn."""
+    known = is_public(module) and (installed_as(evidence, module) or distribution_of(module))
+    return known or shown(module)
 
 
 def with_version(evidence: Evidence, module: str) -> str:
@@ -99,7 +115,7 @@ def with_version(evidence: Evidence, module: str) -> str:
 def installed_version(evidence: Evidence, module: str) -> str | None:
     if module == "torch" and evidence.torch.version:
         return evidence.torch.version
-    name = normalized(distribution_of(module) or module)
+    name = installed_as(evidence, module) or normalized(distribution_of(module) or module)
     return evidence.requirements.installed.get(name) or evidence.environment.packages.get(name)
 
 
@@ -144,3 +160,14 @@ def callers(frames: Iterable[Frame]) -> list[Owner]:
     telling = (f for f in frames if not _RELAYS.search(f.file.replace("\\", "/")))
     owners = (owner_of(frame.file) for frame in telling if not is_generated(frame))
     return list(dict.fromkeys(owner for owner in owners if owner.kind != "standard"))
+
+
+def imported_package(error: Error) -> Owner | None:
+    """The package whose top-level code was running. Under `python -m` that is the program."""
+    frames = [f for f in error.frames if owner_of(f.file).kind != "standard"]
+    top_level = next((frame for frame in frames if frame.function == "<module>"), None)
+    if top_level is None or (top_level is frames[-1] and "__init__" not in top_level.file):
+        return None
+    owner = owner_of(top_level.file)
+    is_a_script = top_level.file.endswith(("__main__.py", "setup.py"))
+    return owner if owner.kind == "package" and not is_a_script else None

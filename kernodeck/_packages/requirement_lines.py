@@ -1,9 +1,13 @@
 """Reads the Requires-Dist lines of packages, as the target's own installer would."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from packaging.version import Version
+
 from kernodeck._model.facts import Python
+from kernodeck._packages.pins import without_tags
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
@@ -11,10 +15,16 @@ if TYPE_CHECKING:
 PLATFORMS = {"Linux": ("linux", "posix"), "Windows": ("win32", "nt"), "Darwin": ("darwin", "posix")}
 
 
+@lru_cache(maxsize=4096)
+def parsed(line: str) -> "Requirement":
+    """The result is shared, and must not be changed."""
+    from packaging.requirements import Requirement  # A quick check does without it.
+
+    return Requirement(line)
+
+
 def in_force(lines: Iterable[str], python: Python) -> Iterator["Requirement"]:
     """The requirements whose markers hold for that interpreter."""
-    from packaging.requirements import Requirement
-
     platform, os_name = PLATFORMS.get(python.system or "", ("", ""))
     target = {
         "python_full_version": python.version or "3",
@@ -26,7 +36,7 @@ def in_force(lines: Iterable[str], python: Python) -> Iterator["Requirement"]:
     }
     for line in lines:
         try:
-            requirement = Requirement(line)
+            requirement = parsed(line)
             applies = requirement.marker is None or requirement.marker.evaluate(target)
         except ValueError:
             continue  # Metadata that no installer would take asks for nothing.
@@ -35,13 +45,15 @@ def in_force(lines: Iterable[str], python: Python) -> Iterator["Requirement"]:
 
 
 def is_met(requirement: "Requirement", version: str) -> bool:
-    """The build's tag is left out: metadata does not always have it. A nightly is not judged."""
-    from packaging.specifiers import Specifier
-    from packaging.version import Version
+    return admits(pin_of(requirement), version)
 
+
+@lru_cache(maxsize=4096)
+def admits(pin: str, version: str) -> bool:
+    """The build's tag is left out: metadata does not always have it. A nightly is not judged."""
     found = Version(version)
-    parts = (Specifier(str(part).partition("+")[0]) for part in requirement.specifier)
-    return found.is_prerelease or all(part.contains(found.public) for part in parts)
+    allowed = parsed(without_tags(pin)).specifier
+    return found.is_prerelease or allowed.contains(found.public)
 
 
 def pin_of(requirement: "Requirement") -> str:

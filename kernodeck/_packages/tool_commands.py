@@ -28,9 +28,16 @@ class ToolCommands:
         self._project = Secret(self._env.project or ".", ".")
 
     def pip(
-        self, passes: Sequence[Sequence[str]], pins: Sequence[str], tag: str | None = None
+        self,
+        passes: Sequence[Sequence[Word]],
+        pins: Sequence[str],
+        tag: str | None = None,
+        is_prepared: bool = False,
     ) -> Change:
-        """One `pip install` for each of `passes`, after whatever pip itself needs."""
+        """One `pip install` for each of `passes`, after whatever pip itself needs.
+
+        With `is_prepared`, an earlier command has seen to that.
+        """
         env, python = self._env, self._commands.python
         if env.manager in ("uv", "uv-project") or (env.manager == "pixi" and self._lacks_pip):
             # uv prefers any extra index to --index-url, but none to --index.
@@ -56,6 +63,7 @@ class ToolCommands:
         if tag and (steps or old or self._lacks_pip):
             steps.append((*pip, "install", f"pip>={OLDEST_PIP}"))
         index = ("--index-url", self._index(tag)) if tag else self._locked_index(pins)
+        steps = [] if is_prepared else steps
         steps += [(*pip, "install", *words, *index) for words in passes]
         return self.change(steps, pins, tag, preparation=first, needs_a_person=bool(first))
 

@@ -27,6 +27,8 @@ class Needs:
     gfx: tuple[str, ...] = ()
     companions: tuple[str, ...] = ()  # torchvision and torchaudio, if they are installed.
     installed: str | None = None
+    releases: tuple[str, ...] | None = None  # Those that the project allows.
+    tag: str | None = None  # The build that it names.
     newer: bool = False  # Whether only a later release than the installed one will do.
 
 
@@ -136,6 +138,8 @@ def _fits(wheel: Wheel, needs: Needs) -> bool:
         (needs.python and not oldest <= numbers(needs.python)[:2] <= newest)
         or (needs.glibc and numbers(needs.glibc) < ((2, 28) if needs_new_glibc else (2, 17)))
         or (needs.macos and version >= (2, 9) and numbers(needs.macos) < (14,))
+        or (needs.releases is not None and wheel.version not in needs.releases)
+        or needs.tag not in (None, wheel.tag)
         or (needs.newer and version <= numbers(needs.installed))
         or not all(map(wheel.companion, needs.companions))
     ):

@@ -15,6 +15,7 @@ from kernodeck._packages import packages
 from kernodeck._packages.managers import Manager
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, EXIT_ABOVE_TORCH, OPTIONAL, Findings, Rule, Tier
+from kernodeck._rules.packages.remedies import update_of_the_importer
 from kernodeck._text.phrases import Found, Text, pattern_of
 
 CONDITIONS = ("raises", "through", "along_with", "along_with_in_the_log")
@@ -87,10 +88,13 @@ class Sign:
             text: str | None = entry.get(key) if key else None
             return text and _PLACEHOLDER.sub(lambda name: values.get(name[1], name[0]), text)
 
+        step = filled(STEP_ON.get(case.evidence.python.system or "")) or filled("step")
+        command = Manager(case.evidence).install(*entry["install"]) if "install" in entry else None
+        update = update_of_the_importer(case) if entry.get("updates_the_importer") else None
         yield self.cause.finding(
             filled("summary"),
-            filled(STEP_ON.get(case.evidence.python.system or "")) or filled("step"),
-            Manager(case.evidence).install(*entry["install"]) if "install" in entry else None,
+            update.step if update else step,
+            update.command if update else command,
             alternative=filled("alternative"),
             confidence=self._confidence(case),
             severity=entry.get("severity", "error"),

@@ -24,7 +24,6 @@ class Supervisor:
         self._cancel = cancel or threading.Event()
         self.on_tick: Callable[[], None] | None = None
         self.on_start: Callable[[int], None] | None = None  # Called with each child's id.
-        self.chores: list[Callable[[], object]] = []  # Done one at a time, in place of waiting.
         self._workers: list[Worker] = []
 
     def __enter__(self) -> "Supervisor":
@@ -80,10 +79,7 @@ class Supervisor:
                 self.on_tick()
             if finished():
                 return
-            if self.chores:
-                self.chores.pop(0)()
-            else:
-                PLATFORM.wait([w.process for w in self._workers if w.process], TICK_S)
+            PLATFORM.wait([w.process for w in self._workers if w.process], TICK_S)
 
     def _interrupt(self) -> None:
         for worker in self._workers:

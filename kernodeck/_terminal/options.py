@@ -10,7 +10,7 @@ import click
 
 from kernodeck._check import optional
 from kernodeck._check.collect import validate
-from kernodeck._check.collect.probe_table import needs_torch
+from kernodeck._check.collect.probe_table import imports_torch
 from kernodeck._check.collect.targets import default_target, split_wrapper
 from kernodeck._model.plan import DEVICES, Plan, Target, default_timeout
 from kernodeck._supervise.launch import is_shell_name
@@ -119,7 +119,8 @@ def plan_of(options: dict[str, Any], inventory: bool = False, hardware: bool = F
     device, imports = options.get("device", "gpu"), options.get("imports", ())
     timeout = options["timeout"]
     if timeout is None:
-        timeout = default_timeout(bool(imports) or any(map(needs_torch, checks)))
+        slow = (imports_torch(check, options.get("quick", False)) for check in checks)
+        timeout = default_timeout(bool(imports) or any(slow))
     hardware = hardware and device in ("gpu", "cuda", "rocm") and not options.get("no_hardware")
     if hardware or options.get("expect_gpus"):  # That check also counts the GPUs.
         checks.append("hardware")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import reduce
 from importlib import import_module
 
 from probe_worker.session import Session, or_none
@@ -12,11 +13,27 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+LAZY_WRAPPERS = ("Failed to import ", "Could not import module ")
+
 
 def module(session: Session) -> None:
-    name = session.job["subject"]
+    try:
+        _import(session, session.job["subject"])
+    except Exception as error:
+        # A lazy package wraps what one of its parts raised, and only that has the telling frames.
+        while error.__cause__ and str(error).startswith(LAZY_WRAPPERS):
+            error = error.__cause__  # type: ignore[assignment]
+        raise error
+
+
+def _import(session: Session, name: str) -> None:
     session.calling("import " + name)
-    session.measured(version=getattr(import_module(name), "__version__", None))
+    imported = import_module(name)
+    session.measured(version=getattr(imported, "__version__", None))
+    offered = {*dir(imported), *getattr(imported, "__all__", ())}
+    for path in session.job["lazy"]:  # Its parts load only when they are asked for.
+        if path.partition(".")[0] in offered:
+            reduce(getattr, path.split("."), imported)
 
 
 def extension(session: Session) -> None:

@@ -10,31 +10,31 @@ from probe_worker import files
 from probe_worker.session import Session
 
 METADATA_FOLDER = re.compile(r"([\w.]+)-([^-]+?)(?:-py[\d.]+)?\.(?:dist|egg)-info$")
-REQUIRES = re.compile(r"^Requires-Dist: ((?:(?!extra ?==).){1,300})$", re.M)
+REQUIRES = re.compile(r"\nRequires-Dist: (.{1,300})$", re.M)
+LEFT_OUT = re.compile(r"extra ?==|@")  # An address can hold a password.
 INSTALLED_FILE = re.compile(r"(.*(?:site|dist)-packages)[\\/](\w+)")
-# Each of these is compiled for one release of torch, and says which.
-BUILT_FOR_TORCH = ("torchvision", "torchaudio", "torchtext", "xformers", "vllm")
 # A missing runtime library stops the import by itself, and a system may well provide it.
 RUNTIMES = ("nvidia-", "cuda-", "intel-", "onemkl-", "rocm", "mkl", "tbb")
 # Parts of torch that `import torch` leaves for later, so that their loss shows only then.
 LATE_PARTS = ("torch/_dynamo", "torch/_inductor", "torch/onnx", "torch/distributed/fsdp")
 
 
+def distributions(entries: list[str]) -> dict[str, tuple[str, str]]:
+    """The version and the metadata folder of each, by name. The first on the path counts."""
+    found: dict[str, tuple[str, str]] = {}
+    for entry in (entry or "." for entry in entries):
+        for match in filter(None, map(METADATA_FOLDER.match, files.listing(entry))):
+            folder = os.path.join(entry, match.group(0))
+            found.setdefault(normalized(match.group(1)), (match.group(2), folder))
+    return found
+
+
 def describe(session: Session) -> None:
-    entries = [entry or "." for entry in session.path.entries]
-    listings = {entry: files.listing(entry) for entry in entries}
-    installed: dict[str, str] = {}
-    folders: dict[str, str] = {}
-    for entry, names in listings.items():
-        for found in filter(None, map(METADATA_FOLDER.match, names)):
-            name = normalized(found.group(1))
-            installed.setdefault(name, found.group(2))
-            folders.setdefault(name, os.path.join(entry, found.group(0)))
+    found = distributions(session.path.entries)
+    installed = {name: version for name, (version, _) in found.items()}
+    folders = {name: folder for name, (_, folder) in found.items()}
     declared, needed = _needed_by_torch(folders)
-    for name in BUILT_FOR_TORCH:
-        if name in folders:
-            declared[name] = [line for line in _requires(folders[name]) if _name(line) == "torch"]
-    on_path = {name.lower() for names in listings.values() for name in names}
+    on_path = {n.lower() for entry in session.path.entries for n in files.listing(entry or ".")}
     importable = [name for name in needed if _module_files(name) & on_path]
     session.facts(
         "requirements",
@@ -53,15 +53,12 @@ def declared_by_owners(paths: list[str]) -> dict[str, list[str]]:
     """The requirements of the distributions that these files are from, in the same order."""
     declared = {}
     for site, top in dict.fromkeys(m.groups() for m in map(INSTALLED_FILE.match, paths) if m):
-        folders = {
-            normalized(found.group(1)): os.path.join(site, found.group(0))
-            for found in filter(None, map(METADATA_FOLDER.match, files.listing(site)))
-        }
+        folders = {name: folder for name, (_, folder) in distributions([site]).items()}
         # Most distributions are named like their package, which spares reading each RECORD.
         owners = [normalized(top)] if normalized(top) in folders else []
         recorded = (n for n in folders if f"\n{top}/" in (files.read(folders[n], "RECORD") or ""))
         for name in owners or itertools.islice(recorded, 1):
-            declared[name] = _requires(folders[name])
+            declared[name] = requires(folders[name])
     return declared
 
 
@@ -73,8 +70,12 @@ def _name(requirement: str) -> str:
     return normalized(re.split(r"[^\w.-]", requirement, maxsplit=1)[0])
 
 
-def _requires(folder: str) -> list[str]:
-    return REQUIRES.findall((files.read(folder, "METADATA") or "").partition("\n\n")[0])
+def requires(folder: str) -> list[str]:
+    """The Requires-Dist lines that are of no extra, and name no address."""
+    text = "\n" + (files.read(folder, "METADATA") or "").replace("\r\n", "\n")
+    return [
+        line for line in REQUIRES.findall(text.partition("\n\n")[0]) if not LEFT_OUT.search(line)
+    ]
 
 
 def _needed_by_torch(folders: dict[str, str]) -> tuple[dict[str, list[str]], list[str]]:
@@ -82,7 +83,7 @@ def _needed_by_torch(folders: dict[str, str]) -> tuple[dict[str, list[str]], lis
     declared = {}
     needed = ["torch"] if "torch" in folders else []
     for name in needed:
-        lines = _requires(folders[name]) if name in folders else []
+        lines = requires(folders[name]) if name in folders else []
         declared[name] = [line for line in lines if not _name(line).startswith(RUNTIMES)]
         needed += sorted(set(map(_name, declared[name])) - set(needed))
     return declared, needed

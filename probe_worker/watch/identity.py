@@ -10,7 +10,7 @@ from binascii import crc32
 from probe_worker.boot.search_path import SearchPath
 from probe_worker.protocol import Job
 from probe_worker.session import Session
-from probe_worker.stages import environment, interpreter, requirements
+from probe_worker.stages import environment, interpreter, requirements, stack
 from probe_worker.watch.guard import entries_of
 from probe_worker.watch.launchers import launcher_facts
 from probe_worker.watch.outbox import Outbox
@@ -63,6 +63,7 @@ def describe_callers(outbox: Outbox, error: BaseException) -> None:
     entries = (entry for link in chain for entry in reversed(entries_of(link.__traceback__)))
     paths = [entry.tb_frame.f_code.co_filename for entry in entries]
     outbox.facts("requirements", of_callers=requirements.declared_by_owners(paths))
+    stack.describe(_session(outbox))
 
 
 def _session(channel: Any) -> Session:

@@ -43,13 +43,33 @@ def test_a_missing_package(verdict):
     assert (code, confidence, pins) == ("package_missing", "confirmed", ["opencv-python"])
 
 
+NEW_HUB = {"huggingface_hub-0.30.1": ("", "")}
+REMOVED = "from huggingface_hub import cached_download"
+
+
 def test_a_part_that_a_known_release_removed(verdict):
-    found = verdict(
-        {"huggingface_hub-0.30.1": ("", "")}, "from huggingface_hub import cached_download"
-    )
-    code, confidence, summary, pins = found
-    assert (code, confidence, pins) == ("package_conflict", "confirmed", ["huggingface-hub<0.26"])
+    caller = {"diffusers-0.25.0": (REMOVED, WANTS_HUB)}
+    code, confidence, summary, pins = verdict({**NEW_HUB, **caller}, "import diffusers")
+    assert (code, confidence) == ("package_conflict", "confirmed")
+    assert pins == ["huggingface-hub<0.26,>=0.20"]
     assert "0.30.1 is installed" in summary
+
+
+@pytest.mark.parametrize("other", ["transformers-4.57.6", "canary_app-1.0"])
+def test_no_package_goes_back_if_that_would_break_another(verdict, other):
+    installed = {"diffusers-0.25.0": (REMOVED, WANTS_HUB), other: ("", "huggingface-hub>=0.30")}
+    assert verdict({**NEW_HUB, **installed}, "import diffusers")[3] == ["diffusers>0.25.0"]
+
+
+def test_a_line_of_ones_own_is_edited_and_nothing_is_installed(verdict):
+    code, _, _, pins = verdict(NEW_HUB, REMOVED)
+    assert (code, pins) == ("package_conflict", [])
+
+
+def test_the_distribution_that_was_built_for_numpy_1_is_named(verdict):
+    installed = {"cv2-0": ("raise ImportError('numpy.core.multiarray failed to import')", "")}
+    installed["opencv_python_headless-4.8.1.78"] = ("", "")
+    assert verdict(installed, "import cv2")[3] == ["opencv-python-headless>4.8.1.78"]
 
 
 def test_a_requirement_that_the_caller_declares(verdict):
@@ -62,7 +82,7 @@ def test_a_requirement_that_the_caller_declares(verdict):
 def test_a_requirement_that_holds_is_not_the_cause(verdict):
     caller = {"diffusers-0.31.0": ("from huggingface_hub import anything", "huggingface-hub>=0.5")}
     code, confidence, summary, pins = verdict({**OLD_HUB, **caller}, "import diffusers")
-    assert (code, confidence, pins) == ("package_conflict", "likely", [])
+    assert (code, confidence, pins) == ("package_conflict", "likely", ["diffusers>0.31.0"])
     assert "diffusers 0.31.0" in summary
     assert "huggingface_hub 0.9.0" in summary
 

@@ -4,34 +4,21 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from importlib import import_module
+from typing import TYPE_CHECKING
 
 from kernodeck._check import optional
-from kernodeck._check.collect.gather import gather
-from kernodeck._check.collect.probe_table import needs_torch
-from kernodeck._check.collect.survey import Surveys
+from kernodeck._check.collect.jobs import main_job
+from kernodeck._check.collect.probe_table import Moment, needs_torch
+from kernodeck._check.collect.survey import Survey, Surveys
 from kernodeck._model.plan import Plan, Target
 from kernodeck._supervise import Supervisor
 from kernodeck._supervise.journal import Journal
 from kernodeck._support.errors import UsageError
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from kernodeck._model.report import Report
 
 Progress = Callable[[Journal], None]
-# The rules load while the workers run, in pieces so that no worker waits long for the parent.
-LOADED_MEANWHILE = (
-    "kernodeck._model.facts",
-    "kernodeck._check.collect.assemble",
-    "kernodeck._model.report",
-    "kernodeck._rules.case",
-    "kernodeck._check.build_report",
-    "kernodeck._formats.layers",
-)
-FOR_HARDWARE = ("kernodeck._check.check_results", "kernodeck._check.optional.hardware")
-FOR_A_FULL_CHECK = (*FOR_HARDWARE, "packaging.requirements")
 
 
 def check(
@@ -56,22 +43,20 @@ def check(
             supervisor.on_start = on_start
             if progress:
                 supervisor.on_tick = lambda: progress(supervisor.current_journal())
-            supervisor.chores = _loading_ahead(plan)
-            evidence = gather(supervisor, target, plan, surveys)
-        from kernodeck._check.build_report import diagnose
+            main = supervisor.start(target, main_job(plan))
+            survey = Survey(supervisor, target, plan)
+            survey.start_due(Moment(plan))
+            # A worker may need us until it has read its job. A quick check cannot spare that time.
+            supervisor.wait_until(lambda: plan.quick or main.journal.greeted or bool(main.run))
 
+            # The rules load now, while the worker imports torch.
+            from kernodeck._check.build_report import diagnose
+            from kernodeck._check.collect.gather import gather
+
+            evidence = gather(supervisor, main, survey, surveys)
         return diagnose(evidence)
     except Exception as error:
         return _own_failure(target, plan, error)
-
-
-def _loading_ahead(plan: Plan) -> list[Callable[[], object]]:
-    names = list(LOADED_MEANWHILE)
-    if not plan.quick:
-        names += FOR_A_FULL_CHECK
-    elif "hardware" in plan.checks:
-        names += FOR_HARDWARE
-    return [partial(import_module, name) for name in names]
 
 
 def validate(plan: Plan) -> None:

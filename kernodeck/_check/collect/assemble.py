@@ -33,7 +33,8 @@ def assemble(
         if seen.get("python", {}).get("node", node) == node:
             facts |= {name: data for name, data in seen.items() if name != "python"}
         states |= {name: _state(output, name) for name in output.asked if name != "interpreter"}
-    facts |= own
+    requirements = facts.get("requirements", {}) | own.get("requirements", {})  # Both add to it.
+    facts |= {**own, "requirements": requirements}
     if plan.host_check:
         facts.setdefault(
             "smi", {"status": "timeout" if states.get("smi") == "timeout" else "failed"}

@@ -5,42 +5,41 @@ To add a probe of the machine, add a row to `probe_table`. Nothing here needs to
 
 from dataclasses import replace
 
-from kernodeck._check.collect.jobs import main_job
+from kernodeck._check.check_results import results_of
+from kernodeck._check.collect import experiments, optional_checks
+from kernodeck._check.collect.assemble import assemble
 from kernodeck._check.collect.probe_table import Moment
 from kernodeck._check.collect.survey import Survey, Surveys
 from kernodeck._check.collect.worker_output import WorkerOutput
+from kernodeck._check.parts import gpu_cases
 from kernodeck._model import limits
-from kernodeck._model.plan import Plan, Target
+from kernodeck._model.evidence import Evidence
+from kernodeck._model.facts import Neighbour
+from kernodeck._model.plan import Plan
+from kernodeck._packages import dependents
 from kernodeck._supervise import Supervisor, Worker
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from kernodeck._model.evidence import Evidence
-    from kernodeck._model.facts import Neighbour
 
 NEIGHBOURS_S = 1.0
 
 
 def gather(
-    supervisor: Supervisor, target: Target, plan: Plan, surveys: Surveys | None
-) -> "Evidence":
+    supervisor: Supervisor, main: Worker, survey: Survey, surveys: Surveys | None
+) -> Evidence:
     """`surveys` is None for a check on its own."""
-    # 1. The main worker runs its stages. The machine's probes start as they fall due.
-    main = supervisor.start(target, main_job(plan))
-    survey = Survey(supervisor, target, plan)
+    target, plan = survey.target, survey.plan
 
     def main_has_ended() -> bool:
         survey.start_due(_moment(supervisor, main, plan))
         return main.run is not None
 
-    supervisor.wait_until(main_has_ended)
-
-    # These load while the worker runs, not before it starts: see LOADED_MEANWHILE.
-    from kernodeck._check.collect.assemble import assemble
-    from kernodeck._check.parts import gpu_cases
-
-    def evidence() -> "Evidence":
+    def evidence() -> Evidence:
         return assemble(target, plan, WorkerOutput.of(main), survey.outputs())
+
+    # 1. The main worker runs its stages. The machine's probes start as they fall due.
+    supervisor.wait_until(lambda: main_has_ended() or survey.has_ended("stack"))
+    if main.run is None:
+        list(dependents.unmet(evidence()))  # Parse the requirements while torch still imports.
+    supervisor.wait_until(main_has_ended)
 
     # 2. A failure makes more of the probes due. A target with no torch shares them with others.
     so_far = evidence()
@@ -59,8 +58,6 @@ def gather(
 
     # 3. After a failure, experiments look for its cause.
     if stages:
-        from kernodeck._check.collect import experiments
-
         supervisor.wait_until_gone(main)  # Only then is it known whether it can be killed.
         cases = gpu_cases(evidence())
         # A setting would have stopped every GPU.
@@ -70,13 +67,10 @@ def gather(
     # 4. After a pass come the optional checks that need torch.
     if not (plan.checks or plan.imports or plan.burn):
         return evidence()
-    from kernodeck._check.check_results import results_of
-    from kernodeck._check.collect import optional_checks
-
     supervisor.wait_until_gone(main)  # On an exclusive GPU, the next worker needs its place.
     done = optional_checks.run(supervisor, gpu_cases(evidence()))
 
-    def with_checks() -> "Evidence":
+    def with_checks() -> Evidence:
         latest = evidence()
         return replace(latest, check_parts=(*latest.check_parts, *done))
 
@@ -101,8 +95,8 @@ def _moment(supervisor: Supervisor, main: Worker, plan: Plan) -> Moment:
 
 
 def _neighbours(
-    supervisor: Supervisor, evidence: "Evidence", failed_stages: list[str]
-) -> tuple["Neighbour", ...]:
+    supervisor: Supervisor, evidence: Evidence, failed_stages: list[str]
+) -> tuple[Neighbour, ...]:
     """Other environments that have torch, if this one has none or one for the CPU only."""
     cpu_build = failed_stages[:1] == ["build"] and evidence.torch.backend == "cpu"
     if evidence.target.via or not (cpu_build or evidence.package.found is False):

@@ -1,17 +1,16 @@
 """What each kind of worker is asked to do."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
+from kernodeck import _knowledge
 from kernodeck._check.collect import probe_table
 from kernodeck._check.collect.probe_table import Probe
 from kernodeck._model import limits
 from kernodeck._model.plan import COMPUTE_STAGES, IMPORT_STAGES, Plan
 from probe_worker.protocol import Job
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from kernodeck._check.optional._declaration import Check
     from kernodeck._model.evidence import Evidence
 
@@ -70,6 +69,7 @@ def survey_job(plan: Plan, probes: Sequence[Probe]) -> Job:
 def check_job(evidence: "Evidence", check: "Check[Any]", subject: str | None) -> Job:
     # The count comes with the job: asking the driver would keep the probe from forking.
     options = {"subject": subject, "device_count": evidence.torch.count}
+    options["lazy"] = _knowledge.read("libraries.toml")["lazy"].get(subject, ())
     stages, probes = (*IMPORT_STAGES, check.name), {check.name: check.probe}
     return torch_job(evidence.plan).replace(stages=stages, probes=probes, options=options)
 

@@ -13,7 +13,6 @@ from kernodeck._check.collect.worker_output import WorkerOutput
 from kernodeck._check.optional._declaration import Check
 from kernodeck._model import limits
 from kernodeck._model.evidence import Evidence, Part
-from kernodeck._model.facts import Measurements
 from kernodeck._rules.case import Case
 from kernodeck._supervise import Supervisor
 
@@ -31,7 +30,7 @@ def run(supervisor: Supervisor, gpus: Sequence[Case]) -> list[Part]:
         left_s, later = supervisor.remaining_s, len(planned) - number - 1
         shares_s.append(max(left_s - later * reserve_s, left_s / (later + 1)))
         parts = [part]
-        if not part.measured.skipped and left_s > limits.WORTH_STARTING_S:
+        if left_s > limits.WORTH_STARTING_S:
             parts = _run_one(supervisor, gpus, check, part, shares_s[-1])
             parts = _with_experiments(supervisor, gpus, parts, 2 * reserve_s)
         done.append(parts)
@@ -44,16 +43,17 @@ def run(supervisor: Supervisor, gpus: Sequence[Case]) -> list[Part]:
 
 def _planned(evidence: Evidence) -> Iterator[tuple[Check[Any], Part]]:
     checks = [check for check in optional.asked_for(evidence.plan) if check.needs_torch]
+    if evidence.plan.quick:
+        return
     if evidence.plan.imports:
         checks.append(optional.named("module"))
     for check in checks:
         part = Part(check=check.name)
         if check.subjects is None:
             yield check, part
-        elif subjects := check.subjects(evidence):
-            yield from ((check, replace(part, subject=subject)) for subject in subjects)
         else:
-            yield check, replace(part, measured=Measurements(skipped=f"no_{check.name}"))
+            subjects = filter(check.needs_a_worker, check.subjects(evidence))
+            yield from ((check, replace(part, subject=name)) for name in subjects)
 
 
 def _run_one(

@@ -10,6 +10,8 @@ from typing import Literal, NamedTuple
 from kernodeck._check import optional
 from kernodeck._model.plan import Plan
 
+Patience = Literal["never", "briefly", "fully", "to_the_end"]
+
 
 class Moment(NamedTuple):
     """What is known of the main worker when the table is read."""
@@ -28,9 +30,10 @@ class Probe(NamedTuple):
     applies: Callable[[Plan], bool]
     when: Callable[[Moment], bool]
     # How long a check that has passed waits for it. One that has failed waits for every probe.
-    awaited: Callable[[Plan], Literal["never", "briefly", "fully"]] = lambda plan: "briefly"
+    awaited: Callable[[Plan], Patience] = lambda plan: "briefly"
     bounded: bool = True  # Whether it has `limits.MACHINE_PROBE_S`, or the check's whole time.
     changes: bool = False  # Whether it is read again after an optional check has failed.
+    of_the_machine: bool = True  # If not, no other environment may borrow its facts.
     path: str | None = None  # Its function, unless `protocol.PROBES` has it.
 
 
@@ -85,13 +88,33 @@ PROBES = (
         awaited=lambda plan: "fully" if _hardware_is_asked_for(plan) else "never",
         path="checks.hardware.probe",
     ),
-    # It starts at once, so that a target with no torch never borrows another environment's.
+    Probe(
+        "stack",
+        "stack",
+        lambda plan: not (plan.burn or plan.inventory),
+        lambda now: _with_the_import(now) or "extensions" in now.plan.checks,
+        awaited=lambda plan: "fully" if "extensions" in plan.checks else "briefly",
+        bounded=False,
+        of_the_machine=False,
+    ),
+    # The part of this optional check that reads files. It is all of it in a quick check.
+    Probe(
+        "extensions",
+        "extensions",
+        lambda plan: "extensions" in plan.checks,
+        lambda now: True,
+        awaited=lambda plan: "to_the_end",
+        bounded=False,
+        of_the_machine=False,
+        path="binaries.extensions.describe",
+    ),
     Probe(
         "description",
         "description",
         lambda plan: plan.describe,
         lambda now: True,
         bounded=False,
+        of_the_machine=False,
         path="machine.description.describe",
     ),
 )
@@ -112,6 +135,11 @@ def probes_for(plan: Plan) -> list[Probe]:
 def needs_torch(check: str) -> bool:
     """The table is asked first, so that no declaration loads before the first worker starts."""
     return optional.exists(check) and not _has_a_row(check) and optional.named(check).needs_torch
+
+
+def imports_torch(check: str, quick: bool) -> bool:
+    """`extensions` reads files, and outside a quick check it also imports."""
+    return needs_torch(check) or (check == "extensions" and not quick)
 
 
 def _has_a_row(name: str) -> bool:

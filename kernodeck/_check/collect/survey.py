@@ -1,10 +1,11 @@
 """The workers that gather the machine's facts while the main worker runs."""
 
 import math
+from collections import defaultdict
 
 from kernodeck._check.collect import probe_table
 from kernodeck._check.collect.jobs import survey_job
-from kernodeck._check.collect.probe_table import Moment, Probe
+from kernodeck._check.collect.probe_table import Moment, Patience, Probe
 from kernodeck._check.collect.worker_output import WorkerOutput
 from kernodeck._model import limits
 from kernodeck._model.plan import Plan, Target
@@ -16,7 +17,7 @@ Surveys = dict[object, dict[str, Worker]]
 
 class Survey:
     def __init__(self, supervisor: Supervisor, target: Target, plan: Plan) -> None:
-        self._supervisor, self._target, self._plan = supervisor, target, plan
+        self._supervisor, self.target, self.plan = supervisor, target, plan
         self._probes = probe_table.probes_for(plan)
         self._workers: dict[str, Worker] = {}  # By group.
         self._read_again: list[Worker] = []
@@ -28,20 +29,25 @@ class Survey:
             if self._supervisor.remaining_s > 0:
                 self._workers[group] = self._start(probes)
 
+    def has_ended(self, group: str) -> bool:
+        return group in self._workers and self._workers[group].run is not None
+
     def wait(self, failed: bool) -> None:
         """Give the workers the time that the table allows them, now that the verdict is in."""
-        patience: dict[str, list[Worker]] = {"never": [], "briefly": [], "fully": []}
+        patience: dict[Patience, list[Worker]] = defaultdict(list)
         for probe in self._probes:
             if probe.group in self._workers:
-                patient = failed or self._plan.inventory or self._plan.describe
-                awaited = "fully" if patient else probe.awaited(self._plan)
+                patient = failed or self.plan.inventory or self.plan.describe
+                awaited = probe.awaited(self.plan)
+                awaited = "fully" if patient and awaited != "to_the_end" else awaited
                 patience[awaited].append(self._workers[probe.group])
         self._supervisor.wait(*patience["briefly"], limit_s=limits.PASSED_GRACE_S)
         self._supervisor.wait(*patience["fully"], limit_s=limits.MACHINE_PROBE_S)
+        self._supervisor.wait(*patience["to_the_end"])
 
     def read_again(self) -> None:
         """After a late failure: the kernel log and the GPUs' state may have changed meanwhile."""
-        now = Moment(self._plan, found_torch=True, failed=True)
+        now = Moment(self.plan, found_torch=True, failed=True)
         due = [probe for probe in self._probes if probe.changes and probe.when(now)]
         if self._supervisor.remaining_s > 0:
             self._read_again = [self._start(group) for group in probe_table.grouped(due).values()]
@@ -52,7 +58,8 @@ class Survey:
 
     def lend(self, surveys: Surveys) -> None:
         self._supervisor.end(*self._workers.values())
-        surveys[self._machine] = self._workers
+        own = {probe.group for probe in self._probes if not probe.of_the_machine}
+        surveys[self._machine] = {g: w for g, w in self._workers.items() if g not in own}
 
     def outputs(self) -> list[WorkerOutput]:
         """Where two workers report the same section, the later one stands."""
@@ -60,8 +67,8 @@ class Survey:
 
     @property
     def _machine(self) -> object:
-        return self._target.via, tuple(self._target.env.items())
+        return self.target.via, tuple(self.target.env.items())
 
     def _start(self, probes: list[Probe]) -> Worker:
         limit_s = limits.MACHINE_PROBE_S if probes[0].bounded else math.inf
-        return self._supervisor.start(self._target, survey_job(self._plan, probes), limit_s)
+        return self._supervisor.start(self.target, survey_job(self.plan, probes), limit_s)

@@ -7,11 +7,10 @@ when they are asked for, so that the default check does not pay for them.
 import os
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kernodeck._model.plan import Plan
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from kernodeck._check.optional._declaration import Check
 

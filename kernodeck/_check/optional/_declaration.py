@@ -27,8 +27,9 @@ def passed(*remarks: Finding) -> Outcome:
     return Outcome("ok", remarks)
 
 
-def failed(cause: Finding, *others: Finding) -> Outcome:
-    return Outcome("failed", (cause, *others))
+def failed(cause: Finding, *others: Finding, reason: str | None = None) -> Outcome:
+    """`reason` is for its row, where no computation has gone wrong."""
+    return Outcome("failed", (cause, *others), reason)
 
 
 def skipped(reason: str) -> Outcome:
@@ -66,8 +67,10 @@ class Check(Generic[V]):
     unfinished: Callable[[V, Case], Outcome | None] | None = None
     # Findings about GPUs that each passed alone. They are by index, and go with that GPU.
     compare: Callable[[Mapping[int, V], Evidence], Iterable[tuple[int, Finding]]] | None = None
-    # Each subject gets a worker. With none, the check is skipped for the reason `no_NAME`.
+    # Each subject gets a result. With none, the check is skipped for the reason `no_NAME`.
     subjects: Callable[[Evidence], Sequence[str]] | None = None
+    # A subject without one is judged by what the check's row in `probe_table` has gathered.
+    needs_a_worker: Callable[[str], bool] = lambda subject: True
     retry: Retry[V] | None = None
     derived: Callable[[V, Case], Mapping[str, object]] | None = None  # More keys for the report.
     unreported: tuple[str, ...] = ()  # Values that only the judge needs.

@@ -5,6 +5,8 @@ import sys
 
 from kernodeck._gpu.log_patterns import CUDNN_VERSION, NVIDIA_SYMBOL
 from kernodeck._model.evidence import Experiment
+from kernodeck._model.facts import Shadow
+from kernodeck._model.report import Finding, Severity
 from kernodeck._model.text import listed, private
 from kernodeck._packages import packages
 from kernodeck._packages.shell import Commands, Secret
@@ -165,6 +167,40 @@ def nvidia_library_differs(case: Case) -> Findings:
         yield MIXED_NVIDIA_WHEELS.finding(seen, step, alternative=other, confidence="likely")
     else:
         yield from candidates(seen, "library_shadowed", "mixed_nvidia_wheels")
+
+
+def _hiding(case: Case) -> list[Shadow]:
+    """The user's files that hide a well-known package, unless the project is that package."""
+    known = case.evidence.requirements
+    own = ("torch", packages.module_named(known.project.name or ""))
+    return [s for s in known.shadows if packages.is_public(s.module) and s.module not in own]
+
+
+def _hides(shadow: Shadow, severity: Severity) -> Finding:
+    name, path = shadow.module, re.sub(r"[\\/]__init__\.py$", "", shadow.path)
+    return MODULE_SHADOWED.finding(
+        f"{private(path, 'A file or folder of yours')} is imported in place of the installed {name}.",
+        f"Rename your own {name}, or run from another folder.",
+        severity=severity,
+    )
+
+
+@MODULE_SHADOWED.remark()
+def would_hide_a_package(case: Case) -> Findings:
+    """If torch itself has not imported, its own rules have looked at these files."""
+    if case.evidence.torch.imported:
+        yield from (_hides(shadow, "warning") for shadow in _hiding(case))
+
+
+@MODULE_SHADOWED.rule(
+    OPTIONAL, tier=Tier.PREREQUISITE, supersedes=("package_conflict", "package_missing")
+)
+def hides_what_was_imported(case: Case) -> Findings:
+    lack, files = lack_in(case), {frame.file for frame in case.error.frames}
+    wanted = lack.what.partition(".")[0] if lack and lack.is_of_module else None
+    for shadow in _hiding(case):
+        if shadow.module == wanted or (shadow.path in files and shadow.module != case.subject):
+            yield _hides(shadow, "error")
 
 
 @MODULE_SHADOWED.rule(OPTIONAL, supersedes=("package_conflict", "package_missing"))

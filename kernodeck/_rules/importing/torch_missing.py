@@ -10,6 +10,7 @@ from kernodeck._rules.candidates import in_general
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, OPTIONAL, Findings
 from kernodeck._rules.importing.no_wheel import NO_MATCHING_WHEEL, index_was_not_read
+from kernodeck._rules.packages.project import build_for_the_project
 from kernodeck._text.phrases import pattern
 
 TORCH_MISSING = CAUSES["torch_missing"]
@@ -49,7 +50,7 @@ def torch_missing(case: Case) -> Findings:
     summary = "PyTorch is not installed for this interpreter."
     if package.origin:
         summary += f" {private(package.origin, 'A folder named torch')} holds no PyTorch."
-    remedy = chosen_build(case) if case.stage else None
+    remedy = chosen_build(case) or build_for_the_project(case) if case.stage else None
     remedy = in_general(
         remedy or another_build(case, wanted_backend(case)), "Install torch with this Python first."
     )

@@ -4,11 +4,13 @@ import sys
 
 from kernodeck import _knowledge
 from kernodeck._gpu.log_patterns import NO_MODULE
+from kernodeck._model.report import Finding
 from kernodeck._model.text import private
 from kernodeck._packages import packages
 from kernodeck._packages.packages import Owner
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, OPTIONAL, Findings, Tier
+from kernodeck._rules.packages import remedies
 from kernodeck._rules.packages.lacks import NO_KEYWORD, NO_NAME, caller_of, lack_in, named
 from kernodeck._rules.packages.missing import is_compiled_part
 from kernodeck._rules.program.unknown_error import PROGRAM_FAILED
@@ -69,7 +71,7 @@ def lacks_part_of_a_module(case: Case) -> Findings:
         )
         yield PACKAGE_CONFLICT.finding(summary, step, confidence="likely")
     else:
-        yield PACKAGE_CONFLICT.finding(*_between(case, caller, provider, what), confidence="likely")
+        yield _between(case, caller, provider, what)
 
 
 @PACKAGE_CONFLICT.rule(OPTIONAL, tier=Tier.WEAK)
@@ -112,8 +114,9 @@ def lacks_a_name_of_its_own(case: Case) -> Findings:
         )
 
 
-def _between(case: Case, caller: Owner | None, provider: str, what: str) -> tuple[str, str]:
-    name, has = packages.shown(provider), packages.with_version(case.evidence, provider)
+def _between(case: Case, caller: Owner | None, provider: str, what: str) -> Finding:
+    e = case.evidence
+    name, has = packages.as_distribution(e, provider), packages.with_version(e, provider)
     summary = sentence(
         f"{named(case, caller)} expects {what}, which the installed {has} does not have."
     )
@@ -122,12 +125,17 @@ def _between(case: Case, caller: Owner | None, provider: str, what: str) -> tupl
             f"Install the version of {name} that the code was written for, as its requirements "
             f"say. If the code is new, update {name}; if it is your own, check the spelling."
         )
-    else:
-        step = (
-            f"Update {caller.shown} and {name} together, or install the version of {name} that "
-            f"{caller.shown} asks for."
+        return PACKAGE_CONFLICT.finding(summary, step, confidence="likely")
+    user = packages.as_distribution(e, caller.name) if caller.kind == "package" else caller.shown
+    if remedy := remedies.update(case, packages.installed_as(e, caller.name)):
+        other = f"If it has no later release, install the {name} of its time."
+        return PACKAGE_CONFLICT.finding(
+            summary, remedy.step, remedy.command, alternative=other, confidence="likely"
         )
-    return summary, step
+    step = (
+        f"Update {user} and {name} together, or install the version of {name} that {user} asks for."
+    )
+    return PACKAGE_CONFLICT.finding(summary, step, confidence="likely")
 
 
 @PACKAGE_CONFLICT.rule(OPTIONAL, tier=Tier.WEAK)

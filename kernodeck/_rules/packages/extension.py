@@ -3,12 +3,15 @@
 import re
 
 from kernodeck import _knowledge
-from kernodeck._model.report import Finding, Severity
+from kernodeck._model.report import Confidence, Finding, Severity
 from kernodeck._packages import packages
-from kernodeck._packages.managers import COMPANIONS
-from kernodeck._rules.build.reinstall import matching_companion
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, OPTIONAL, Findings, Tier
+from kernodeck._rules.packages.fitting import (
+    is_for_another_torch,
+    published_build,
+    without_a_published_build,
+)
 from kernodeck._rules.packages.lacks import lack_in
 from kernodeck._rules.packages.missing import is_compiled_part
 from kernodeck._rules.wording import sentence
@@ -75,24 +78,27 @@ def mismatched(
     severity: Severity | None = None,
 ) -> Finding:
     """The finding for a compiled package, with the matching release if the tables have it."""
-    code, version = EXTENSION_MISMATCH, case.evidence.torch.version or ""
+    version = case.evidence.torch.version or "the installed one"
     package = PACKAGE_OF_MODULE.get(package or "", package)
     name = packages.with_version(case.evidence, package) if package else "A compiled package"
-    summary = sentence(f"{name} {how} {version or 'the installed one'}.")
-    remedy = matching_companion(case, package) if package else None
-    if remedy is None:
-        return code.finding(
-            summary, _step_for(package), confidence=case.from_message, severity=severity
-        )
-    return code.finding(summary, remedy.step, remedy.command, severity=severity)
+    return with_a_remedy(case, package, sentence(f"{name} {how} {version}."), severity=severity)
 
 
-def _step_for(package: str | None) -> str:
-    name = packages.shown(package, "that package") if package else "that package"
-    step = f"Install the release of {name} that was built for this PyTorch and its CUDA version"
-    if package in COMPANIONS:
-        return f"{step}: reinstall torch and {name} in one command, from one index."
-    return f"{step}, or rebuild it from source with --no-build-isolation --no-cache-dir."
+def with_a_remedy(
+    case: Case,
+    package: str | None,
+    summary: str,
+    confidence: Confidence | None = None,
+    severity: Severity | None = None,
+) -> Finding:
+    remedy = published_build(case, package) if package else None
+    return EXTENSION_MISMATCH.finding(
+        summary,
+        remedy.step if remedy else without_a_published_build(case, package),
+        remedy.command if remedy else None,
+        confidence=confidence or ("confirmed" if remedy else case.from_message),
+        severity=severity,
+    )
 
 
 @EXTENSION_MISMATCH.rule(OPTIONAL, supersedes=("package_conflict",))
@@ -110,6 +116,14 @@ def built_for_another_torch(case: Case) -> Findings:
             yield mismatched(case, package)
     elif case.text.has(TORCH_SYMBOL) and loader_of(case) != "torch":
         yield mismatched(case, loader_of(case))
+
+
+@EXTENSION_MISMATCH.rule(OPTIONAL, tier=Tier.PREREQUISITE, supersedes=("system_library_missing",))
+def fails_to_import_beside_another_torch(case: Case) -> Findings:
+    """Its own message may blame something else, as torchcodec's does FFmpeg."""
+    package = packages.imported_package(case.error)
+    if package and is_for_another_torch(case, package.name):
+        yield mismatched(case, package.name)
 
 
 @EXTENSION_MISMATCH.rule(OPTIONAL, tier=Tier.WEAK)

@@ -7,17 +7,19 @@ from kernodeck import _knowledge
 from kernodeck._gpu.log_patterns import NO_MODULE
 from kernodeck._model.report import Confidence, Finding
 from kernodeck._model.text import private
-from kernodeck._packages import packages
+from kernodeck._packages import packages, project
 from kernodeck._packages.managers import COMPANIONS, Manager
-from kernodeck._rules.build.reinstall import matching_companion
+from kernodeck._packages.pins import without_tags
+from kernodeck._packages.requirement_lines import pin_of
+from kernodeck._rules.build.reinstall import Remedy
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, OPTIONAL, Findings, Tier
+from kernodeck._rules.packages.fitting import published_build
+from kernodeck._rules.packages.remedies import BUILT_AGAINST_TORCH, PINS_TORCH, brings_its_torch
 from kernodeck._rules.wording import in_that_python, sentence
 from kernodeck._text.phrases import pattern
 
 PACKAGE_MISSING = CAUSES["package_missing"]
-BUILT_AGAINST_TORCH = _knowledge.read("libraries.toml")["built_against_torch"]
-PINS_TORCH = _knowledge.read("libraries.toml")["pins_torch"]
 NOT_ON_WINDOWS = _knowledge.read("libraries.toml")["not_on_windows"]
 _NAME = r"[`'\"]?([A-Za-z][\w.-]{1,40}?)[`'\"]?"
 # How libraries say that an optional package is absent.
@@ -121,11 +123,13 @@ def missing(case: Case, module: str, confidence: Confidence = "confirmed") -> Fi
         return PACKAGE_MISSING.finding(
             summary, "Reinstall it.", command, action="reinstall_package"
         )
-    if module in COMPANIONS:  # The newest one would replace torch.
-        if remedy := matching_companion(case, module):
-            return PACKAGE_MISSING.finding(
-                summary, remedy.step, remedy.command, confidence=confidence
-            )
+    if brings_its_torch(module) and case.evidence.torch.version:
+        remedy = published_build(case, module)
+    else:
+        remedy = _as_the_project_asks(case, distribution)
+    if remedy:
+        return PACKAGE_MISSING.finding(summary, remedy.step, remedy.command, confidence=confidence)
+    if module in COMPANIONS:
         step = (
             f"Install the {module} that goes with this PyTorch, from the same "
             f"index.{in_that_python(case)}"
@@ -151,6 +155,25 @@ def missing(case: Case, module: str, confidence: Confidence = "confirmed") -> Fi
     return PACKAGE_MISSING.finding(
         summary, step, manager.install(distribution), confidence=confidence
     )
+
+
+def _as_the_project_asks(case: Case, distribution: str) -> Remedy | None:
+    """All of its requirements if several are absent, unless they would replace torch."""
+    e, manager = case.evidence, Manager(case.evidence)
+    asked, file = project.requirements(e), project.file_name(e)
+    requirement = asked.get(packages.normalized(distribution))
+    if requirement is None or packages.module_named(distribution) in BUILT_AGAINST_TORCH:
+        return None
+    absent = [name for name in asked if name not in e.requirements.installed]
+    pins, has_torch = project.torch_pins(e), "torch" in e.requirements.installed
+    keeps_torch = not (pins and has_torch) or project.admits_installed_torch(e)
+    if len(absent) > 1 and keeps_torch and (change := manager.install_project()):
+        step = f"Install the project's requirements: {len(absent)} of those in {file} are absent."
+        if pins and not has_torch:
+            step += " `kernodeck` first shows whether its PyTorch suits this Python and GPU."
+        return Remedy(step, change)
+    pin = without_tags(pin_of(requirement))
+    return Remedy(f"Install {pin}, as {file} asks.", manager.install(pin))
 
 
 def _without_a_known_distribution(case: Case, module: str, summary: str) -> Finding:

@@ -1,57 +1,82 @@
 """What metadata shows before a program runs into it: requirements that do not hold."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+import re
 
 from kernodeck._model.text import listed
-from kernodeck._packages import packages
+from kernodeck._packages import dependents, extensions, packages
+from kernodeck._packages.dependents import Need
 from kernodeck._packages.managers import Manager
-from kernodeck._packages.requirement_lines import in_force, is_met, pin_of
+from kernodeck._packages.requirement_lines import pin_of
 from kernodeck._rules.build.reinstall import same_build
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import Findings
-from kernodeck._rules.packages.conflict import PACKAGE_CONFLICT
-from kernodeck._rules.packages.extension import mismatched
+from kernodeck._rules.packages import binaries, remedies
+from kernodeck._rules.packages.declared import unmet_need
+from kernodeck._rules.packages.extension import EXTENSION_MISMATCH, mismatched
+from kernodeck._rules.packages.fitting import is_for_another_torch
 from kernodeck._rules.packages.missing import PACKAGE_MISSING
 
-if TYPE_CHECKING:
-    from packaging.requirements import Requirement
+MAX_NAMES = 6
+MAX_CONFLICTS = 5  # Mending these mostly changes the others too.
+
+
+def _is_looked_at(case: Case) -> bool:
+    """A PyTorch that does not import has a verdict and a fix already."""
+    e = case.evidence
+    return e.torch.imported or (e.plan.quick and "extensions" in e.plan.checks)
+
+
+def _unmet(case: Case) -> list[Need]:
+    """A job is told only of what torch lacks: the other packages may be none of its concern."""
+    e = case.evidence
+    needs = dependents.unmet(e) if _is_looked_at(case) else ()
+    return [need for need in needs if case.job is None or need.by in e.requirements.declared]
 
 
 @PACKAGE_MISSING.remark()
 def unmet_requirements(case: Case) -> Findings:
-    """Only a PyTorch that imports is looked at: any other has a verdict and a fix already."""
+    needs, installed = _unmet(case), case.evidence.requirements.installed
+    conflicts: dict[str, Need] = {}
+    for need in (need for need in needs if need.name in installed):
+        conflicts.setdefault(need.by if need.name == "torch" else need.name, need)
+    for need in list(conflicts.values())[:MAX_CONFLICTS]:
+        module = packages.module_named(need.by)
+        if need.name != "torch" or not remedies.brings_its_torch(str(module)):
+            yield unmet_need(case, need, "confirmed", "warning")
+        elif not binaries.misfit(case, need.by):  # Its files then say more.
+            yield mismatched(case, module, severity="warning")
+    yield from _absent(case, [need for need in needs if need.name not in installed])
+
+
+def _absent(case: Case, needs: list[Need]) -> Findings:
     e = case.evidence
-    if not (e.torch.imported and e.requirements.declared):
-        return
-    installed, manager = e.requirements.installed, Manager(e)
-    absent: list[Requirement] = []
-    for needed_by, requirement in _in_force(case):
-        name = packages.normalized(requirement.name)
-        if name not in installed:
-            if name not in e.requirements.unlisted:
-                absent.append(requirement)
-        elif is_met(requirement, installed[name]) or _is_by_conda(case):
-            continue
-        elif name == "torch":
-            yield mismatched(case, needed_by, severity="warning")
-        elif packages.module_named(name):
-            summary = (
-                f"{needed_by} needs {pin_of(requirement)}, and {installed[name]} is installed."
-            )
-            command = manager.install(pin_of(requirement))
-            yield PACKAGE_CONFLICT.finding(
-                summary, "Install a version that fits.", command, severity="warning"
-            )
     # Triton's builds for other GPUs are only on PyTorch's own index.
-    if absent := [r for r in absent if packages.module_named(r.name)]:
-        names = listed(dict.fromkeys(requirement.name for requirement in absent))
-        summary = (
-            f"PyTorch needs {names}, which this Python does not have. A program can fail later, "
-            "as when it makes an optimizer."
-        )
-        command = manager.install(*dict.fromkeys(map(pin_of, absent)))
+    needs = [need for need in needs if not re.fullmatch(r"torch|.*triton-(rocm|xpu)", need.name)]
+    if not needs:
+        return
+    every = list(dict.fromkeys(need.requirement.name for need in needs))
+    more = [f"{len(every) - MAX_NAMES} more"] if len(every) > MAX_NAMES else []
+    names = listed([*every[:MAX_NAMES], *more])
+    of_torch = e.requirements.declared
+    users = list(dict.fromkeys("PyTorch" if n.by in of_torch else n.by for n in needs))
+    summary = (
+        f"{listed(users)} {'needs' if len(users) == 1 else 'need'} {names}, which this Python does "
+        "not have. A program can fail on that later."
+    )
+    modules = {str(packages.module_named(need.name)) for need in needs} - {"triton"}
+    if any(map(remedies.brings_its_torch, modules)):
+        step = f"Install {names}, in builds that go with this PyTorch."
+        yield PACKAGE_MISSING.finding(summary, step, severity="warning")
+    else:
+        command = Manager(e).install(*{n.name: pin_of(n.requirement) for n in needs}.values())
         yield PACKAGE_MISSING.finding(summary, f"Install {names}.", command, severity="warning")
+
+
+@EXTENSION_MISMATCH.remark()
+def for_another_torch_by_the_tables(case: Case) -> Findings:
+    for module in extensions.known() if _is_looked_at(case) and case.job is None else ():
+        if is_for_another_torch(case, module) and not binaries.misfit(case, module):
+            yield mismatched(case, module, severity="warning")
 
 
 @PACKAGE_MISSING.remark()
@@ -70,27 +95,3 @@ def damaged_packages(case: Case) -> Findings:
         yield PACKAGE_MISSING.finding(
             summary, step, command, severity="warning", action="reinstall_package"
         )
-
-
-def _in_force(case: Case) -> Iterator[tuple[str, "Requirement"]]:
-    """The requirements whose markers hold for the target, each with the package that has it."""
-    reached = [name for name in ("torch", *_built_for_torch(case)) if packages.module_named(name)]
-    for needed_by in reached:
-        lines = case.evidence.requirements.declared.get(needed_by, ())
-        for requirement in in_force(lines, case.evidence.python):
-            name = packages.normalized(requirement.name)
-            if name not in reached and packages.module_named(name):
-                reached.append(name)
-            yield needed_by, requirement
-
-
-def _built_for_torch(case: Case) -> list[str]:
-    declared = case.evidence.requirements.declared
-    return [
-        name for name, lines in declared.items() if any(line.startswith("torch") for line in lines)
-    ]
-
-
-def _is_by_conda(case: Case) -> bool:
-    """conda's packages have pins of their own, which often differ from those in the metadata."""
-    return "pytorch" in case.evidence.environment.conda_packages

@@ -4,13 +4,13 @@ from kernodeck import _knowledge
 from kernodeck._gpu.tables import numbers
 from kernodeck._model.text import listed
 from kernodeck._packages import packages
-from kernodeck._packages.managers import Manager
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import OPTIONAL, Findings, Tier
+from kernodeck._rules.packages import remedies
 from kernodeck._rules.packages.conflict import PACKAGE_CONFLICT
 from kernodeck._rules.packages.lacks import caller_of, named
 from kernodeck._rules.packages.moved import TORCH_FAMILY
-from kernodeck._rules.wording import in_that_python, sentence
+from kernodeck._rules.wording import sentence
 from kernodeck._text.phrases import pattern, pattern_of
 
 _NAME = r"[`'\"]?\b(?P<name>[A-Za-z][\w-]{1,40})[`'\"]?"
@@ -76,10 +76,11 @@ def asks_for_another_version(case: Case) -> Findings:
                 "same release and for your GPU."
             )
         elif pin and packages.distribution_of(module):
-            step, command = (
-                f"Install {pin}.{in_that_python(case)}",
-                Manager(case.evidence).install(pin),
+            owner = caller_of(case, module)
+            remedy = remedies.install(
+                case, pin, owner and packages.installed_as(case.evidence, owner.name)
             )
+            step, command = remedy.step, remedy.command
         else:
             step = (
                 f"Install or upgrade {name} to the version that the error names, then restart "

@@ -5,13 +5,14 @@ None of the user's data has reached it by then, so the fault is in what is insta
 
 import re
 
-from kernodeck._model.run import Error
 from kernodeck._model.text import listed, private
 from kernodeck._packages import packages
-from kernodeck._packages.packages import Owner
+from kernodeck._packages.packages import Owner, imported_package
+from kernodeck._rules.build.reinstall import Remedy
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import Findings, Tier
 from kernodeck._rules.importing.import_failed import IMPORT_FAILED
+from kernodeck._rules.packages import remedies
 from kernodeck._rules.packages.conflict import PACKAGE_CONFLICT
 from kernodeck._rules.packages.extension import EXTENSION_MISMATCH, loader_of, mismatched
 from kernodeck._rules.packages.lacks import lack_in, named
@@ -30,17 +31,6 @@ ABOUT_THE_MACHINE = re.compile(
 _LOADS_OPERATORS = re.compile(r"torch[\\/]_ops\.py:load_library")
 
 
-def imported_package(error: Error) -> Owner | None:
-    """The package whose top-level code was running. Under `python -m` that is the program."""
-    frames = [f for f in error.frames if packages.owner_of(f.file).kind != "standard"]
-    top_level = next((frame for frame in frames if frame.function == "<module>"), None)
-    if top_level is None or (top_level is frames[-1] and "__init__" not in top_level.file):
-        return None
-    owner = packages.owner_of(top_level.file)
-    is_a_script = top_level.file.endswith(("__main__.py", "setup.py"))
-    return owner if owner.kind == "package" and not is_a_script else None
-
-
 @PACKAGE_CONFLICT.rule(only_in_programs=True, tier=Tier.HINTED)
 def fails_while_it_is_imported(case: Case) -> Findings:
     error, package = case.error, imported_package(case.error)
@@ -52,15 +42,21 @@ def fails_while_it_is_imported(case: Case) -> Findings:
     if is_an_echo(case):
         return
     inner = (owner for owner in packages.callers(error.frames)[:1] if owner.kind == "package")
-    involved = listed(dict.fromkeys(owner.shown for owner in (package, *inner)))
+    names = (packages.as_distribution(case.evidence, owner.name) for owner in (package, *inner))
+    step = (
+        f"Do what the error says, if it says anything. Otherwise upgrade "
+        f"{listed(dict.fromkeys(names))}, or install the versions that the project pins. "
+        "`pip check` lists unmet requirements."
+    )
+    remedy = remedies.update_of_the_importer(case) or Remedy(step)
     said = private(f" ({first_line(error)})", "")
     yield PACKAGE_CONFLICT.finding(
         sentence(
             f"{named(case, package)} fails while it is imported{said}. That usually means that it "
             "does not go with another installed package, or with this Python."
         ),
-        f"Do what the error says, if it says anything. Otherwise upgrade {involved}, or install "
-        "the versions that the project pins. `pip check` lists unmet requirements.",
+        remedy.step,
+        remedy.command,
         confidence="likely",
     )
 

@@ -1,0 +1,1 @@
+"""Reads compiled packages from their files. Nothing of them is loaded."""

@@ -1,0 +1,68 @@
+"""What the project at hand asks for, in its requirements.txt or pyproject.toml.
+
+Only names, versions and markers are kept. An address can hold a password.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+
+from probe_worker import files
+
+MAX_FILES = 20
+REQUIREMENT = re.compile(
+    r"[A-Za-z][\w.-]* *(\[[\w ,.-]*\])?[ (]*([<>=!~][\w .*+,<>=!~)-]*)?(;[^@:]*)?"
+)
+INCLUDE = re.compile(r"(?:-r|--requirement)[ =]*(.+)")
+# Python has no TOML reader before 3.11. Each of these finds a part of what the one before it found.
+TABLE = re.compile(r"^\[project\](.*?)(?:^\[|\Z)", re.M | re.S)
+ARRAY = re.compile(
+    r"""^ *dependencies *= *\[((?:"(?:[^"\\]|\\.)*"|'[^']*'|#.*|[^]"'#])*)\]""", re.M
+)
+ITEM = re.compile(r"""#.*|"((?:[^"\\]|\\.)*)"|'([^']*)'""")
+NAME = re.compile(r"""^ *name *= *["']([\w.-]+)""", re.M)
+
+
+def read() -> dict[str, object]:
+    """The project of the current folder, unless the environment lies in another one."""
+    here, beside = os.getcwd(), os.path.dirname(sys.prefix)
+    is_around = os.path.join(here, "").startswith(os.path.join(beside, ""))
+    in_a_project = sys.prefix != sys.base_prefix and beside != os.path.expanduser("~")
+    folders = [here] if not in_a_project else [here, beside] if is_around else [beside, here]
+    return next(filter(None, map(_project_in, folders)), {})
+
+
+def _project_in(folder: str) -> dict[str, object]:
+    table = _part(TABLE, files.read(folder, "pyproject.toml") or "")
+    file = os.path.join(folder, "requirements.txt")
+    lines = _lines_of(file)
+    if not lines:
+        file = os.path.join(folder, "pyproject.toml")
+        lines = ["".join(item).replace('\\"', '"') for item in ITEM.findall(_part(ARRAY, table))]
+    if not (table or any(lines)):
+        return {}
+    without_options = (line.partition(" --")[0].strip() for line in lines)
+    return {
+        "file": file,
+        "name": _part(NAME, table) or None,
+        "requirements": list(filter(REQUIREMENT.fullmatch, without_options)),
+    }
+
+
+def _lines_of(first: str) -> list[str]:
+    """The lines of a requirements file and of those that it includes, without comments."""
+    paths, lines = [first], []
+    for path in paths:
+        for line in re.sub(r"\\\r?\n", " ", files.read(path) or "").splitlines():
+            lines.append(" ".join(re.sub(r"(^|\s)#.*", "", line).split()))
+            included = INCLUDE.match(lines[-1])
+            if included and len(paths) < MAX_FILES:
+                paths.append(os.path.join(os.path.dirname(path), included.group(1).strip("\"'")))
+    return list(filter(None, dict.fromkeys(lines)))
+
+
+def _part(pattern: re.Pattern[str], text: str) -> str:
+    found = pattern.search(text)
+    return found.group(1) if found else ""
