@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from packaging.requirements import Requirement
 
-from kernodeck._fix.packages import Difference, Package
+from kernodeck._fix.packages import Package
 from kernodeck._model.facts import Python
 from kernodeck._packages.requirement_lines import in_force, is_met, pin_of
 from probe_worker import files
@@ -42,16 +42,6 @@ def find(prefix: str, installed: Mapping[str, Package], python: Python) -> list[
 def requirement_lines(prefix: str, package: Package) -> list[str]:
     metadata = (files.read(prefix, package.metadata, "METADATA") or "").replace("\r\n", "\n")
     return REQUIRES.findall(metadata.partition("\n\n")[0])
-
-
-def caused_by(
-    changed: list[Difference], before: list[Conflict], after: list[Conflict]
-) -> list[Conflict]:
-    """The new conflicts of the packages that stayed. The check judges what the fix installed."""
-    renewed = {difference.name for difference in changed}
-    known = {(conflict.package, conflict.requirement) for conflict in before}
-    new = (c for c in after if (c.package, c.requirement) not in known)
-    return [conflict for conflict in new if conflict.package not in renewed]
 
 
 def rules_out(requirement: Requirement, version: str) -> bool:

@@ -76,19 +76,23 @@ def _is_misleading(name: str) -> bool:
 def confined(steps: Sequence[Arguments], evidence: Evidence) -> list[Arguments]:
     """The steps as they are to be run. It raises `Unusable` if one could install elsewhere."""
     prefix, env = real_path(evidence.python.prefix or ""), variables(evidence)
-    project = real_path(evidence.environment.project or os.curdir)
+    project = _project(evidence)
     tools = set(map(tool_of, steps))
     python = real_path(evidence.python.executable or "")
     _check_python([python, "-c", WHERE, "pip" if "pip" in tools else "other"], prefix, env)
     if any(tool_of(step) in ("uv", "pixi") and "pip" in step[1:4] for step in steps):
-        _check_uv(project, env)
+        check_uv(evidence)
     if "pixi" in tools:
         pixi = next(step[0] for step in steps if tool_of(step) == "pixi")
         _check_pixi([pixi, "info", "--json", "--manifest-path", project], prefix, env)
     # pip ignores an empty variable, so only its options can cancel what its files say.
     root = os.path.splitdrive(prefix)[0] + os.sep
     here = ("--no-user", "--target=", f"--prefix={prefix}", f"--root={root}")
-    return [(*step, *here) if tool_of(step) == "pip" else step for step in steps]
+    return [(*s, *here) if tool_of(s) == "pip" and "install" in s else s for s in steps]
+
+
+def _project(evidence: Evidence) -> str:
+    return real_path(evidence.environment.project or os.curdir)
 
 
 def _check_python(command: list[str], prefix: str, env: Mapping[str, str]) -> None:
@@ -105,9 +109,9 @@ def _check_python(command: list[str], prefix: str, env: Mapping[str, str]) -> No
             )
 
 
-def _check_uv(project: str, env: Mapping[str, str]) -> None:
+def check_uv(evidence: Evidence) -> None:
     """No option of uv's cancels a `target`, and without its files it would lose the indexes."""
-    for path in _uv_files(project, env):
+    for path in _uv_files(_project(evidence), variables(evidence)):
         with suppress(TOMLKitError, AttributeError):  # uv itself names a file that it cannot read.
             settings = tomlkit.parse(files.read(str(path)) or "").unwrap()
             if path.name == "pyproject.toml":

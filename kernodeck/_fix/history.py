@@ -22,6 +22,7 @@ NAME = ".kernodeck-undo"  # It is in the environment because a hard link cannot 
 class History:
     def __init__(self, prefix: str) -> None:
         self.prefix, self.folder = prefix, os.path.join(prefix, NAME)
+        self.copy = os.path.join(self.folder, "trial")  # Where a search has its throwaway copy.
         self._installer = os.path.join(self.folder, "installer")
 
     def snapshots(self) -> list[Snapshot]:
@@ -56,6 +57,7 @@ class History:
                         f"The installer of an earlier fix is still running, as process {pid}. "
                         "Wait for it to end."
                     )
+                shutil.rmtree(self.copy, ignore_errors=True)  # A search that was killed left it.
                 yield
         except filelock.Timeout:
             raise Unusable("Another `kernodeck fix` is changing this environment.") from None

@@ -1,12 +1,13 @@
-"""What became of a fix, judged from the checks before and after it."""
+"""What became of a fix, and of each trial on the way to it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from kernodeck._fix.packages import Difference
-from kernodeck._model.report import SCHEMA_VERSION, Finding, Report, to_data
-from kernodeck._packages.applicable import fixable
-from kernodeck._packages.pins import name_of
+from kernodeck._fix.search.failure import Failure
+from kernodeck._fix.search.strategy import Trial
+from kernodeck._model.report import SCHEMA_VERSION, Report, to_data
 
 Outcome = Literal[
     "nothing_to_fix",
@@ -40,12 +41,14 @@ class Attempt:
     packages: tuple[Difference, ...] = ()
     in_use_by: tuple[int, ...] = ()  # Process ids.
     undo: Undone | None = None
+    trials: tuple[Trial, ...] = ()
+    lasting: tuple[str, ...] = ()  # The requirements that would keep the fix.
 
 
 @dataclass
 class Result:
     before: Report
-    after: Report  # The last check that describes the environment as it now is.
+    after: Report  # The last check or run that describes the packages as they now are.
     outcome: Outcome = "nothing_to_fix"
     attempts: list[Attempt] = field(default_factory=list)
 
@@ -58,10 +61,13 @@ class Result:
             return 0
         return self.after.exit_code or int(self.outcome in UNSUCCESSFUL)
 
-    def to_dict(self, details: bool) -> dict[str, Any]:
+    def to_dict(self, details: bool, data_of: Callable[[Report], object]) -> dict[str, Any]:
         changes = [to_data(attempt) for attempt in self.attempts]
         for change in () if details else changes:
-            del change["packages"]  # The names of a project's own packages are private.
+            # The names of a project's own packages are private, as the messages of errors are.
+            del change["packages"], change["lasting"]
+            for trial in change["trials"]:
+                del trial["label"], trial["packages"], trial["error"]
             if change["undo"]:
                 del change["undo"]["moved_aside"], change["undo"]["differing"]
         return {
@@ -69,39 +75,21 @@ class Result:
             "outcome": self.outcome,
             "exit_code": self.exit_code,
             "changes": changes,
-            "before": self.before.to_dict(details=details),
-            "after": self.after.to_dict(details=details),
+            "before": data_of(self.before),
+            "after": data_of(self.after),
         }
 
 
-def judge(finding: Finding, before: Report, after: Report, broke_others: bool) -> Outcome:
-    """`broke_others` says that a requirement of another package held before, and does not now."""
-    if after.code == "interrupted":
+def judge(first: Failure, expected: Failure | None, found: Failure | None) -> Outcome:
+    """`expected` was left in the copy, and `found` is left in the real environment."""
+    if found is None:
+        return "fixed"
+    if found.report and found.report.code == "interrupted":
         return "interrupted"
-    if _parts(before, "ok") & _parts(after, "failed"):
+    if found.undoes(first):
         return "made_worse"
-    if after.status == "error" or any(_is_same(finding, f, before) for f in after.findings):
+    if not (expected and found.is_like(expected)):
         return "not_helped"
-    if broke_others:
-        return "made_worse"
-    if {f.code for f in fixable(after)} - {f.code for f in before.findings}:
-        return "next_fault"
-    known = after.ok or (after.code != finding.code and after.code == before.code)
-    return "fixed" if known else "next_fault"
-
-
-def _parts(report: Report, status: str) -> set[object]:
-    stages = {stage.name for stage in report.stages if stage.status == status}
-    return {*stages, *(gpu.index for gpu in report.devices if gpu.status == status)}
-
-
-def _is_same(finding: Finding, later: Finding, before: Report) -> bool:
-    """One code can stand for several faults, such as two packages that are missing."""
-    if later.code != finding.code:
-        return False
-    if later.summary == finding.summary:
-        return True
-    if later._change and finding._change:
-        names = set(map(name_of, later._change.requirements))
-        return bool(names.intersection(map(name_of, finding._change.requirements)))
-    return later not in before.findings
+    # A warning can be mended where the check fails for another reason, such as a missing GPU.
+    was_there = first.report and found.finding in first.report.findings
+    return "fixed" if was_there and not found.concerns_packages else "next_fault"

@@ -9,7 +9,7 @@ import json
 import os
 import shutil
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 
@@ -65,16 +65,8 @@ class Snapshot:
     @classmethod
     def take(cls, prefix: str, folder: str, about: Record, cancel: threading.Event) -> "Snapshot":
         """The record is written last, so a folder without one holds nothing of value."""
-        owned = ownership.files(prefix, about.packages.values())
-        entries = tree.scan(prefix, owned)
-        homes = tree.with_parents([*owned, *map(ownership.listing, about.packages.values())])
-        for path in sorted(homes.difference(owned)):
-            whole = os.path.join(prefix, path)
-            if os.path.islink(whole) and os.path.isdir(whole) and not tree.is_inside(whole, prefix):
-                raise Unusable(
-                    f"{whole} is a link to {os.path.realpath(whole)}. The installer could change "
-                    "the packages there, where no undo would reach them."
-                )
+        refuse_linked_packages(prefix, about.packages.values())
+        entries = tree.scan(prefix, ownership.files(prefix, about.packages.values()))
         manifests = tuple(filter(os.path.exists, about.manifests))
         record = replace(about, record_version=RECORD_VERSION, entries=entries, manifests=manifests)
         record = replace(record, place=os.path.realpath(prefix))
@@ -225,6 +217,18 @@ class Snapshot:
 
     def _copy_of(self, manifest: str, when: str) -> str:
         return os.path.join(self.folder, f"{when}-{os.path.basename(manifest)}")
+
+
+def refuse_linked_packages(prefix: str, installed: Collection[Package]) -> None:
+    owned = ownership.files(prefix, installed)
+    homes = tree.with_parents([*owned, *map(ownership.listing, installed)])
+    for path in sorted(homes.difference(owned)):
+        whole = os.path.join(prefix, path)
+        if os.path.islink(whole) and os.path.isdir(whole) and not tree.is_inside(whole, prefix):
+            raise Unusable(
+                f"{whole} is a link to {os.path.realpath(whole)}. The installer could change "
+                "the packages there, where no undo would reach them."
+            )
 
 
 def write_manifest(path: str, data: bytes) -> None:

@@ -24,22 +24,30 @@ def fixable(report: Report) -> list[Finding]:
 
 def why_not(finding: Finding, evidence: Evidence) -> str | None:
     """The reason to print this finding's fix and not run it. None if it may be run."""
-    change, env = finding._change, evidence.environment
-    prefix, torch = evidence.python.prefix, evidence.package.origin
-    if change is None:
+    return why_not_here(evidence) or why_not_this_step(finding)
+
+
+def why_not_this_step(finding: Finding) -> str | None:
+    if finding._change is None:
         return "It changes only Python packages, and this next step is something else."
-    if evidence.run is None or evidence.target.via:
-        return "It changes only environments on this machine, without --via."
     if finding.confidence == "unknown":
         return "The cause is not known for sure, so the fix could be the wrong one."
+    if finding._change.needs_a_person:
+        return "The first part of the next step is one that you must do yourself."
+    return None
+
+
+def why_not_here(evidence: Evidence) -> str | None:
+    """The reason to change nothing in this environment."""
+    env, prefix, torch = evidence.environment, evidence.python.prefix, evidence.package.origin
+    if evidence.run is None or evidence.target.via:
+        return "It changes only environments on this machine, without --via."
     if env.system_python or env.externally_managed:
         return "This Python belongs to the system, and other programs may depend on it."
     if not (prefix and env.owned):
         return "This environment is not yours, or you cannot write to it."
     if evidence.package.found and not (torch or "").startswith((f"{prefix}/", f"{prefix}\\")):
         return "This PyTorch is installed outside the environment, where no undo would reach it."
-    if change.needs_a_person:
-        return "The first part of the next step is one that you must do yourself."
     return None
 
 

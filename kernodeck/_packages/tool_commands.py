@@ -67,6 +67,14 @@ class ToolCommands:
         steps += [(*pip, "install", *words, *index) for words in passes]
         return self.change(steps, pins, tag, preparation=first, needs_a_person=bool(first))
 
+    def uninstall(self, names: Sequence[str]) -> Change:
+        """Poetry and pixi need no command: they remove what leaves their lock file."""
+        python, manager = self._commands.python, self._env.manager
+        if manager in ("uv", "uv-project"):
+            return self.change([("uv", "pip", "uninstall", "--python", python, *names)], ())
+        by_pip: Step = (python, "-m", "pip", "uninstall", "--yes", *names)
+        return self.change([by_pip] if manager in ("pip", "conda") else [], ())
+
     def _locked_index(self, pins: Sequence[str]) -> Step:
         """pip does not read Poetry's sources, so it is told the one that the lock file names."""
         locked = (self._env.locked.get(name_of(pin), Locked()) for pin in pins)

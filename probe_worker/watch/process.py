@@ -114,7 +114,9 @@ def _watch_the_end(recorder: Recorder, rank: Rank) -> None:
 
     def excepthook(kind: type[BaseException], error: BaseException, trace: Any) -> None:
         safely(hide_our_frames, error)
-        safely(_failed, recorder, rank, error)
+        # Compiled code also prints errors through this hook, as NumPy does, and then goes on.
+        if error.__traceback__ or trace or sys._getframe().f_back is None:
+            safely(_failed, recorder, rank, error)
         show(kind, error, error.__traceback__ or trace)
 
     def at_exit() -> None:

@@ -8,16 +8,30 @@ from fixtures import package_index
 from tests.fix.support import SYMPY, TORCH_NEEDS, Broken, Real
 
 
+@pytest.fixture(autouse=True)
+def _outside_any_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture
-def broken(make_venv, tmp_path):
-    """An environment with the stand-in torch and no sympy, and a stand-in for uv."""
+def broken(make_venv, tmp_path, small_index):
+    """An environment with the stand-in torch and no sympy. Its own installer is a stand-in."""
     prefix = make_venv("my env")
     with (prefix / "pyvenv.cfg").open("a") as settings:
         settings.write("uv = 0.9.0\n")
-    environment = Broken(prefix, tmp_path)
+    environment = Broken(prefix, tmp_path, small_index)
     environment.add("torch", "2.14.1+cpu", package_index.torch_files("cpu"), TORCH_NEEDS)
     environment.add("typing_extensions", "4.15.0", {"typing_extensions.py": ""})
     return environment
+
+
+@pytest.fixture(scope="session")
+def small_index(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("index")
+    package_index.add_wheel(folder, "sympy", "1.14.0", SYMPY)
+    package_index.add_wheel(folder, "typing_extensions", "4.15.0", {"typing_extensions.py": ""})
+    package_index.publish_wheels(folder)
+    return folder.as_uri()
 
 
 @pytest.fixture(scope="session")

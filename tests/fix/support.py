@@ -27,7 +27,7 @@ def unpack(folder, *about):
 class Broken:
     """Its installer is a shell script, so that a test can make it fail, hang or do harm."""
 
-    def __init__(self, prefix, home):
+    def __init__(self, prefix, home, index):
         self.prefix, self.home, self.site = prefix, home, prefix / package_index.SITE
         self.command = [KERNODECK, "fix", "--python", str(prefix), "--device=cpu", "--timeout=120"]
         unpack(home / "stock", "sympy", "1.14.0", SYMPY)
@@ -36,6 +36,8 @@ class Broken:
             **os.environ,
             "PATH": f"{home}{os.pathsep}{os.defpath}",
             "PIP_NO_INDEX": "1",  # Whatever goes wrong, no real installer reaches an index.
+            "UV_DEFAULT_INDEX": index,  # The trials' own uv is the real one.
+            "UV_CACHE_DIR": str(home / "cache"),
             "PYTHONUTF8": "1",
             "STOCK": str(home / "stock"),
             "SITE": str(self.site),
@@ -79,7 +81,7 @@ class Real(Broken):
     """Its torch needs a later sympy, which brings mpmath. Real pip or uv installs from `index`."""
 
     def __init__(self, prefix, home, index, pip):
-        super().__init__(prefix, home)
+        super().__init__(prefix, home, index)
         (home / "uv").unlink()
         self.python, self.index = prefix / "bin/python", index
         (self.site / "pip.pth").write_text(f"{pip}\n")

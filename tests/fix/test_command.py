@@ -40,7 +40,8 @@ def test_without_consent_nothing_changes(options, broken):
 
 
 @pytest.mark.parametrize(
-    ("keys", "status", "calls"), [(b"y\n", 0, 1), (b"\n", 4, 0), (b"\x04", 130, 0)]
+    ("keys", "status", "calls"),
+    [(b"y\ny\n", 0, 1), (b"y\n\n", 4, 0), (b"\n", 4, 0), (b"\x04", 130, 0)],
 )
 def test_on_a_terminal_it_asks(keys, status, calls, broken):
     ours, theirs = pty.openpty()
@@ -49,7 +50,9 @@ def test_on_a_terminal_it_asks(keys, status, calls, broken):
     assert (
         subprocess.run(broken.command, env=broken.env, timeout=300, **streams).returncode == status
     )
-    assert b"Apply this fix? [y/N]" in os.read(ours, 4096)
+    asked = os.read(ours, 4096)
+    assert b"Start the search? [y/N]" in asked
+    assert (b"Apply this fix? [y/N]" in asked) == keys.startswith(b"y")
     assert len(broken.calls) == calls
 
 
@@ -70,14 +73,13 @@ def test_a_fix_that_goes_wrong_is_taken_back_and_not_repeated(installer, outcome
     assert (files_of(broken.prefix), result["changes"][0]["kept"]) == (files, False)
 
 
-def test_the_next_fault_is_mended_too_and_one_undo_takes_back_both(broken):
+def test_the_next_fault_is_mended_in_the_same_change(broken):
     subprocess.run(["rm", "-r", *broken.site.glob("typing_extensions*")], check=True)
     files = files_of(broken.prefix)
-    broken.installer(
-        f'case "$*" in *sympy*) {INSTALL_SYMPY};; *) cp -R "$STOCK"/typing* "$SITE";; esac'
-    )
+    broken.installer(f'{INSTALL_SYMPY}; cp -R "$STOCK"/typing* "$SITE"')
     result = broken.fix("--yes")
-    assert [change["outcome"] for change in result["changes"]] == ["next_fault", "fixed"]
+    assert [trial["result"] for trial in result["changes"][0]["trials"]][-1] == "works"
+    assert (result["outcome"], len(broken.calls)) == ("fixed", 1)
     broken.add("later", "1.0", {"later.py": ""})
     assert broken.fix("--undo", "--yes")["outcome"] == "undone"
     subprocess.run(["rm", "-r", *broken.site.glob("later*")], check=True)
@@ -149,17 +151,17 @@ def test_the_check_mentions_it_and_a_folder_that_is_not_utf_8_survives_both(brok
     commands = [
         line for line in shown.splitlines() if line.startswith(("  uv ", "  kernodeck fix"))
     ]
-    env = {**broken.env, "SITE": str(prefix / broken.site.relative_to(broken.prefix))}
+    env = {**broken.env, "SITE": str(broken.site.relative_to(broken.prefix))}
     env["PATH"] += os.pathsep + os.path.dirname(broken.command[0])
-    broken.installer(f'test -x "$4" && {INSTALL_SYMPY}')
+    broken.installer(f'test -x "$4" && cd "${{4%/bin/*}}" && {INSTALL_SYMPY}')
     for command in (f"{commands[1]} --yes", commands[0]):
         subprocess.run(["sh", "-c", command], env=env, cwd=broken.home, check=True, timeout=300)
-    assert len(broken.calls) == 2
+    assert len(broken.calls) == 3  # No real uv takes that path, so the trial ran the step itself.
 
 
 def test_a_fix_that_breaks_what_another_package_needs_is_no_success(broken, snapshot):
-    """What was unmet before, and what only an extra or another system needs, does not count."""
-    needs = ["six<1.17", "sympy<1.14", "six<1.17.0; extra == 'a'", "six<1; os_name == 'nt'", "a b"]
+    """The installer does more than the copy did. What only an extra or another system needs is moot."""
+    needs = ["six<1.17", "sympy<2", "six<1.17.0; extra == 'a'", "six<1; os_name == 'nt'", "a b"]
     broken.add("six", "1.16", {"six.py": ""})
     unpack(broken.home / "stock", "six", "1.17", {"six.py": ""})
     upgrade = 'rm -r "$SITE"/six*; cp -R "$STOCK"/six* "$SITE"'

@@ -1,11 +1,9 @@
-from dataclasses import replace
-
 import pytest
 import tomlkit
 
 from kernodeck._commands.fix.render import proposal
 from kernodeck._fix.manifests import rewritten
-from kernodeck._fix.packages import Package
+from kernodeck._fix.packages import Difference
 from kernodeck._fix.snapshot import Unusable
 from kernodeck._formats.text import Style
 from kernodeck._gpu import tables
@@ -87,9 +85,7 @@ def test_the_text_of_a_projects_new_build(tmp_path, snapshot):
     found = evidence("build", environment=facts, python={"executable": f"{tmp_path}/.venv/python"})
     wheel = Wheel(tables.release("2.14.1"), "cu126", "12.6")
     change = Manager(found).install_wheel(wheel, ["torchvision"])
-    change = replace(change, requirements=(*change.requirements, "Typing_Extensions==4.15.0"))
-    packages["typing-extensions"] = "4.15.0"
-    installed = {name: Package(version) for name, version in packages.items()}
+    changed = [Difference("torch", "2.14.1", "2.14.1+cu126"), Difference("triton", "3.8.0", None)]
     rewrite, style = rewritten(found.environment, change.edit), Style(None, False, True)
-    shown = proposal("driver_too_old", change, installed, [rewrite.path], rewrite, style)
+    shown = proposal("driver_too_old", change, changed, [rewrite.path], rewrite, style)
     assert steady(shown, tmp_path) == snapshot

@@ -47,7 +47,7 @@ def test_running_processes_are_named_and_enter_declines(real):
         job(sys.executable, maps) as by_library,
         job(sys.executable) as unrelated,
     ):
-        status, text = real.answer(b"\n")
+        status, text = real.answer(b"y\n\n")
         users = {by_path, activated, relative, *([by_library] if sys.platform == "linux" else [])}
         assert all(f"  {pid} " in text for pid in users)
         assert f"  {unrelated} " not in text
@@ -87,7 +87,7 @@ def test_the_option_or_an_answer_replaces_it(real):
     assert real.fix("--yes", "--replace", "SymPy")["outcome"] == "fixed"
     real.fix("--undo", "--yes")
     assert files_of(real.prefix) == files
-    _, text = real.answer(b"y\n")
+    _, text = real.answer(b"y\ny\n")
     assert text.index("sympy is a fork") < text.index("Fixed:")
 
 
@@ -97,7 +97,7 @@ def test_what_conda_built_is_no_fork(real):
     assert "fork" not in real.fix("--dry-run")["said"].replace(os.fspath(real.home), "")
 
 
-def test_a_fork_that_the_installer_replaces_as_a_dependency_comes_back(real):
+def test_a_fork_that_would_be_replaced_as_a_dependency(real):
     comes_from(real, "mpmath", "0.9", FORK, {"mpmath/__init__.py": "# my fork"})
     files = files_of(real.prefix)
     result = real.fix("--yes")

@@ -51,11 +51,12 @@ def meanwhile(real, action, fails=False):
 
     class Index(BaseHTTPRequestHandler):
         def do_GET(self):
-            while actions:
+            is_pip = self.headers["User-Agent"].startswith("pip")  # The search's uv asks first.
+            while actions and is_pip:
                 actions.pop()()
             path = url2pathname(real.index.removeprefix("file://") + self.path)
             path += "index.html" if path.endswith("/") else ""
-            self.send_response(404 if fails else 200)
+            self.send_response(404 if fails and is_pip else 200)
             self.send_header("Content-Type", "text/html")
             self.end_headers()
             with open(path, "rb") as file:

@@ -24,10 +24,12 @@ import tomlkit
 
 from fixtures import managers, package_index, simgpu
 from kernodeck._check.build_report import diagnose
-from kernodeck._commands.fix.apply import Fixer
 from kernodeck._commands.fix.dialogue import Dialogue
+from kernodeck._commands.fix.mend import Mender
 from kernodeck._fix.packages import Difference, differences, installed
+from kernodeck._fix.search.goals import Check
 from kernodeck._model.facts import Gpu, PciGpu
+from kernodeck._model.plan import Plan, Target
 from kernodeck._model.text import local
 from kernodeck._packages.managers import Manager
 from kernodeck._terminal.output import Terminal
@@ -305,7 +307,13 @@ def test_a_project_gets_the_triton_that_only_pytorchs_index_has(name, url, tmp_p
     radeon = partial(check_with, "rocm", amd_gpus=(Gpu(gfx="gfx1100"),))
     with mock.patch.dict(os.environ, project.env, clear=True):
         dialogue = Dialogue(Terminal(), threading.Event(), yes=True, dry=False)
-        assert Fixer(radeon(), radeon, dialogue).run().outcome == "fixed"
+        goal = Check(
+            Target(str(project.prefix)),
+            Plan("rocm", timeout=120),
+            dialogue.cancel,
+            lambda _: radeon(),
+        )
+        assert Mender(goal, dialogue).run().outcome == "fixed"
     project.assert_mended(before, "rocm")
     assert (project.site / "triton/__init__.py").read_text() == "# triton-rocm"
 

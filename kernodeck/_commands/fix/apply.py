@@ -1,115 +1,78 @@
-"""Check, propose, apply and check again, for one finding after another."""
+"""Make a proved change in the real environment: propose, ask, save, install and confirm."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Mapping
 from dataclasses import replace
 
-from kernodeck._commands.fix import render
+from kernodeck._commands.fix import render, render_search
 from kernodeck._commands.fix.dialogue import Dialogue
 from kernodeck._commands.fix.undo import put_back
-from kernodeck._fix import conflicts, destination, installer, manifests, packages, processes
+from kernodeck._fix import destination, installer, manifests, packages, processes
 from kernodeck._fix.history import History
-from kernodeck._fix.outcome import Attempt, Outcome, Result, Undone, judge
+from kernodeck._fix.outcome import Attempt, Outcome, Undone, judge
+from kernodeck._fix.search import remedy
+from kernodeck._fix.search.errors import Interrupted
+from kernodeck._fix.search.failure import Failure
+from kernodeck._fix.search.goals import Goal
+from kernodeck._fix.search.inventory import Inventory
+from kernodeck._fix.search.lab import replay
+from kernodeck._fix.search.states import Constraints
+from kernodeck._fix.search.strategy import Proof
 from kernodeck._fix.snapshot import Record, Snapshot, Unusable, content, write_manifest
-from kernodeck._formats import text
-from kernodeck._model.change import Arguments, Change
-from kernodeck._model.report import Finding, Report
+from kernodeck._model.change import Arguments
+from kernodeck._model.evidence import Evidence
+from kernodeck._model.report import Report
 from kernodeck._model.text import listed, shareable
-from kernodeck._packages.applicable import fix_command, fixable, why_not
+from kernodeck._packages.packages import normalized
 from kernodeck._packages.pins import name_of
 from kernodeck._packages.shell import real_path
 
 
-class Fixer:
+class Applier:
     def __init__(
         self,
-        first: Report,
-        check: Callable[[], Report],
+        goal: Goal,
+        evidence: Evidence,
+        constraints: Constraints,
+        history: History,
         dialogue: Dialogue,
-        replaceable: Iterable[str] = (),
+        run: str,
     ) -> None:
-        self._replaceable = set(map(name_of, replaceable))
-        self._check, self._dialogue, self._cancel = check, dialogue, dialogue.cancel
-        self._evidence = first._evidence
-        self._history = History(real_path(self._evidence.python.prefix or ""))
-        self._result = Result(first, first)
-        self._run = os.urandom(8).hex()
-        self._tried: set[tuple[Arguments, ...]] = set()
-        self._held, self._is_locked = ExitStack(), False
+        self._goal, self._evidence, self._constraints = goal, evidence, constraints
+        self._history, self._run = history, run
+        self._dialogue, self._cancel = dialogue, dialogue.cancel
 
-    def run(self) -> Result:
-        result = self._result
-        self._show(result.before)
-        with self._held:
-            try:
-                self._refuse_an_unfinished_fix()
-                while (finding := self._next_finding()) and finding._change:
-                    result.outcome = self._mend(finding, finding._change)
-                    if result.outcome not in ("fixed", "next_fault"):
-                        break
-            except Unusable as error:
-                self._dialogue.say(f"kernodeck fix cannot go on. {error}")
-                result.outcome = "refused"
-            if any(attempt.kept for attempt in result.attempts):
-                self._show_how_to_undo()
-        if self._cancel.is_set():
-            result.outcome = "interrupted"
-        elif result.outcome == "nothing_to_fix":
-            found = "There is nothing to fix."
-            if result.before.findings:
-                found = (
-                    "Nothing was changed. kernodeck fix only installs Python packages, so the "
-                    "next step above is one for you to take."
-                )
-            self._dialogue.say(found)
-        return result
-
-    def _next_finding(self) -> Finding | None:
-        """The first with a package fix that was not tried yet. Errors come before warnings."""
-        if self._cancel.is_set():
-            return None
-        findings = fixable(self._result.after)
-        return next((f for f in findings if f._change and f._change.steps not in self._tried), None)
-
-    def _mend(self, finding: Finding, change: Change) -> Outcome:
-        self._tried.add(change.steps)
-        attempt = self._attempt(finding, change)
-        self._result.attempts.append(attempt)
-        return attempt.outcome
-
-    def _attempt(self, finding: Finding, change: Change) -> Attempt:
-        dialogue, prefix, evidence = (
-            self._dialogue,
-            self._history.prefix,
-            self._result.after._evidence,
+    def apply(
+        self, attempt: Attempt, failure: Failure, proof: Proof
+    ) -> tuple[Attempt, Report | None]:
+        """The attempt as it ended, with the report on the changed environment if there is one."""
+        dialogue, prefix, evidence = self._dialogue, self._history.prefix, self._evidence
+        environment, style, start = evidence.environment, dialogue.style, self._constraints.start
+        change, expected = (
+            remedy.change_for(proof, self._constraints, evidence),
+            remedy.differences(start, proof),
         )
-        attempt = Attempt(finding.code, shareable(change.command), "refused")
-        if reason := why_not(finding, evidence):
-            dialogue.say(f"kernodeck fix does not run this fix. {reason}")
-            return attempt
-        environment, style = evidence.environment, dialogue.style
-        installed, project = packages.installed(prefix), manifests.files_of(environment)
+        project = manifests.files_of(environment)
         rewrite = manifests.rewritten(environment, change.edit) if change.edit else None
-        dialogue.show(render.proposal(finding.code, change, installed, project, rewrite, style))
+        dialogue.show(render.proposal(attempt.code, change, expected, project, rewrite, style))
+        dialogue.show(render_search.proved(proof, self._goal, style))
         users, builds = processes.using(prefix), packages.own_builds(prefix)
         dialogue.show_lines(render.in_use(users, style))
-        attempt = replace(attempt, in_use_by=tuple(users.names))
-        named = set(map(name_of, (*change.requirements, *change.removals)))
+        attempt = replace(attempt, command=shareable(change.command), in_use_by=tuple(users.names))
+        named = {*map(name_of, (*change.requirements, *change.removals))}
+        named.update(package.name for package in expected)
         if not self._may_replace({n: what for n, what in builds.items() if name_of(n) in named}):
-            return attempt
-        steps = destination.confined(
-            installer.located([*change.rehearsal, *change.steps]), evidence
-        )
+            return attempt, None
+        steps = installer.located([*change.rehearsal, *change.steps])
+        steps = destination.confined(steps, evidence)
         if not dialogue.consents("Apply this fix?"):
-            return replace(attempt, outcome="proposed")
+            return replace(attempt, outcome="proposed"), None
 
-        self._lock()
         now = manifests.rewritten(environment, change.edit) if change.edit else None
-        if packages.installed(prefix) != installed or now != rewrite:
+        if packages.installed(prefix) != start.installed or now != rewrite:
             raise Unusable("The environment changed after it was checked. Run the command again.")
-        unmet = conflicts.find(prefix, installed, evidence.python)
-        about = Record(run=self._run, code=finding.code, packages=installed, manifests=project)
+        about = Record(
+            run=self._run, code=attempt.code, packages=start.installed, manifests=project
+        )
         words = {name_of(word) for step in steps for word in step}
         about = replace(about, asked_for=tuple(sorted(filter(None, words))))
         snapshot = self._take_snapshot(about, rewrite)
@@ -117,9 +80,9 @@ class Fixer:
             undone = self._put_back(snapshot) if snapshot else None
             outcome: Outcome = "interrupted" if self._cancel.is_set() else "failed"
             kept = undone is not None and not undone.whole
-            return replace(attempt, outcome=outcome, kept=kept, undo=undone)
+            return replace(attempt, outcome=outcome, kept=kept, undo=undone), None
 
-        # Which dependencies the installer replaces is known only now.
+        # A project's tool resolves for itself, and may replace more than the copy has shown.
         left = packages.own_builds(prefix)
         gone = {n: what for n, what in builds.items() if left.get(n) != what}
         gone = {n: what for n, what in gone.items() if name_of(n) not in named}
@@ -127,41 +90,55 @@ class Fixer:
             self._may_replace(gone) and dialogue.consents("Keep the fix all the same?")
         ):
             undone = self._put_back(snapshot)
-            return replace(attempt, kept=not undone.whole, undo=undone)
-        return self._prove(attempt, finding, snapshot, unmet)
+            return replace(attempt, kept=not undone.whole, undo=undone), None
+        return self._confirm(attempt, failure, proof, snapshot)
 
-    def _prove(
-        self,
-        attempt: Attempt,
-        finding: Finding,
-        snapshot: Snapshot,
-        unmet: list[conflicts.Conflict],
-    ) -> Attempt:
-        """Check again, and offer the undo if the change did no good."""
-        dialogue, before = self._dialogue, self._result.after
-        dialogue.say("Checking again.")
-        after = self._check()
-        present = snapshot.record.packages_after
-        changed = packages.differences(snapshot.record.packages, present)
-        unmet_now = conflicts.find(snapshot.prefix, present, before._evidence.python)
-        broken = conflicts.caused_by(changed, unmet, unmet_now)
-        outcome = judge(finding, before, after, broke_others=bool(broken))
-        self._show(after)
-        dialogue.show(render.comparison(before, after, changed))
-        dialogue.show(render.verdict(outcome, broken, dialogue.style))
+    def _confirm(
+        self, attempt: Attempt, failure: Failure, proof: Proof, snapshot: Snapshot
+    ) -> tuple[Attempt, Report]:
+        """See that the environment does as its copy did, and offer the undo if it does not."""
+        dialogue, style, constraints = self._dialogue, self._dialogue.style, self._constraints
+        assert failure.report
+        now = Inventory(snapshot.prefix, self._evidence.python)
+        after = proof.report
+        if not self._is_as_proved(now, proof):
+            dialogue.say("Running the command again." if self._goal.argv else "Checking again.")
+            after = self._goal.observe_again()
+            dialogue.show_report(after)
+        broken = constraints.broken_in(now, by_a_step=bool(proof.step))
+        outcome = judge(failure, proof.left, self._goal.failure_in(after, now))
+        if outcome != "interrupted" and (broken or constraints.build_changed(now, proof.versions)):
+            outcome = "made_worse"
+        changed = packages.differences(snapshot.record.packages, snapshot.record.packages_after)
+        dialogue.show(render.comparison(failure.report, after, changed))
+        dialogue.show(render.verdict(outcome, broken, style))
         attempt = replace(attempt, outcome=outcome, packages=tuple(changed), kept=True)
-        if outcome in ("not_helped", "made_worse") and dialogue.consents("Undo the change?"):
-            undone = self._put_back(snapshot)
-            attempt = replace(attempt, kept=not undone.whole, undo=undone)
-        if attempt.kept:
-            self._result.after = after
-        return attempt
+        if outcome in ("not_helped", "made_worse"):
+            if dialogue.consents("Undo the change?"):
+                undone = self._put_back(snapshot)
+                attempt = replace(attempt, kept=not undone.whole, undo=undone)
+        elif pins := remedy.lasting(proof, constraints.project):
+            attempt = replace(attempt, lasting=tuple(pins))
+            if not self._evidence.environment.project:  # A project's tool has written them down.
+                dialogue.show(render_search.lasting(pins, constraints.project, style))
+        return attempt, after
+
+    def _is_as_proved(self, now: Inventory, proof: Proof) -> bool:
+        """With the copy's versions and its imports, the user's command need not run once more."""
+        if not (self._goal.argv and proof.replay) or proof.left or now.versions != proof.versions:
+            return False
+        python = real_path(self._evidence.python.executable or "")
+        try:
+            return replay(python, proof.replay, self._goal, self._cancel) is None
+        except Interrupted:
+            return True  # The change is whole, and is the one that was proved.
 
     def _may_replace(self, builds: Mapping[str, str]) -> bool:
         """Name the user's own builds that the fix replaces. --yes alone is no consent to that."""
         dialogue = self._dialogue
         dialogue.show_lines(render.own_builds(builds, dialogue.style))
-        options = [f"--replace {name}" for name in builds if name_of(name) not in self._replaceable]
+        allowed = self._constraints.replaceable
+        options = [f"--replace {name}" for name in builds if normalized(name) not in allowed]
         if options and dialogue.is_unattended:
             dialogue.say(
                 "--yes alone never replaces a checkout or a fork. "
@@ -215,32 +192,3 @@ class Fixer:
         if added and not record.finished:  # No table has shown them, and one may be the user's.
             self._dialogue.say(f"Taking back what was installed so far: {listed(added)}.")
         return put_back(snapshot, record, self._evidence.python, self._dialogue)
-
-    def _lock(self) -> None:
-        if not self._is_locked:
-            try:
-                self._held.enter_context(self._history.locked())
-            except OSError as error:
-                raise Unusable(
-                    f"{self._history.folder} cannot be written: {error.strerror}."
-                ) from None
-            self._is_locked = True
-            self._refuse_an_unfinished_fix()
-
-    def _refuse_an_unfinished_fix(self) -> None:
-        """What a killed installer left half done is no ground to build on."""
-        if self._evidence.target.via or not self._history.prefix:
-            return
-        if any(snapshot.is_half_done for snapshot in self._history.snapshots()):
-            raise Unusable(
-                "Another fix of this environment is running, or a fix or an undo was cut off. If "
-                f"none is running, go back first with: {fix_command(self._evidence, undo=True)}"
-            )
-
-    def _show(self, report: Report) -> None:
-        self._dialogue.show(text.render(report, self._dialogue.style).rstrip("\n"))
-
-    def _show_how_to_undo(self) -> None:
-        if self._history.snapshots():
-            command = fix_command(self._evidence, undo=True)
-            self._dialogue.show(render.how_to_undo(command, self._history, self._dialogue.style))

@@ -1,64 +1,117 @@
 """`kernodeck fix`."""
 
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from kernodeck._model.plan import Plan, Target
+from kernodeck._supervise.launch import LaunchError
+from kernodeck._support.errors import UsageError
 from kernodeck._terminal import checking, options
-from kernodeck._terminal.output import Terminal, interruptible, warn
+from kernodeck._terminal.output import Output, Terminal, interruptible, warn
 
 if TYPE_CHECKING:
-    from kernodeck._model.report import Report
+    from kernodeck._fix.outcome import Result
 
 
-@click.command("fix")
-@click.option("--yes", is_flag=True, help="Consent to every change, without being asked.")
-@click.option("--dry-run", is_flag=True, help="Show the change, and make none.")
+@click.command("fix", context_settings={"allow_interspersed_args": False})
+@click.argument("argv", nargs=-1, metavar="[-- COMMAND|SCRIPT|-m MODULE [ARGS]...]")
+@click.option("--yes", is_flag=True, help="Consent to the search and its change, unasked.")
+@click.option("--dry-run", is_flag=True, help="List what would be tried, and try nothing.")
 @click.option("--undo", is_flag=True, help="Go back to before the last fix.")
 @click.option(
+    "--run-for",
+    type=float,
+    metavar="S",
+    help="A command that lasts S seconds in a trial works. Default: 30 and thrice the failed run.",
+)
+@click.option(
     "--replace",
+    "replaceable",
     multiple=True,
     metavar="PACKAGE",
-    help="Let --yes replace this editable checkout or fork.",
+    help="Let the fix replace this editable checkout or fork.",
 )
 @options.shared(without=("jobs", "form"))
 @click.pass_obj
-def command(
-    as_module: bool, /, yes: bool, dry_run: bool, undo: bool, replace: tuple[str, ...], **given: Any
-) -> None:
-    """Apply the package fix that the check gives, and prove it. It asks first.
+def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
+    """Make the check or your command work, by trying package changes in a copy. It asks first.
 
     \b
     Examples:
-      kernodeck fix                       this project's environment
-      kernodeck fix --dry-run             only show what would change
-      kernodeck fix --python ~/env --yes  in a script
+      kernodeck fix -- app.py             make this program work
+      kernodeck fix --import diffusers    make this import work
+      kernodeck fix                       mend what the check finds
+      kernodeck fix --dry-run             only list what would be tried
       kernodeck fix --undo                put back what the last fix replaced
     """
-    from kernodeck._commands.fix import apply
     from kernodeck._commands.fix.dialogue import Dialogue
-    from kernodeck._commands.fix.undo import undo as take_back
+    from kernodeck._commands.fix.mend import Mender
+    from kernodeck._commands.fix.undo import undo
+    from kernodeck._fix.search.goals import Check, Command
     from kernodeck._formats import json
 
     with options.usage_errors():
         target, plan = options.one_target_of(given, as_module), options.plan_of(given)
+        _refuse_bad_usage(argv, plan, given)
+        target = _target_for(argv, target, bool(given["python"])) if argv else target
         wanted = options.output_of(given)
     terminal = Terminal(wanted.form)
-    with interruptible() as cancel:
-        dialogue = Dialogue(terminal, cancel, yes, dry_run)
-
-        def check() -> "Report":
-            return checking.check_one(target, plan, terminal, cancel)
-
-        first = check()
-        if undo:
-            result = take_back(first, check, dialogue)
+    with interruptible() as cancel, options.usage_errors():
+        dialogue = Dialogue(terminal, cancel, given["yes"], given["dry_run"])
+        check = partial(checking.check_one, target, terminal=terminal, cancel=cancel)
+        if given["undo"]:
+            result = undo(check(plan), partial(check, plan), dialogue)
+        elif argv:
+            stdout_to, is_named = 1 if terminal.wants_text else 2, bool(given["python"])
+            goal = Command(target, is_named, argv, given["run_for"], stdout_to, cancel, warn)
+            result = Mender(goal, dialogue, given["replaceable"]).run()
         else:
-            result = apply.Fixer(first, check, dialogue, replace).run()
-    data = result.to_dict(wanted.details)
+            result = Mender(
+                Check(target, plan, cancel, check), dialogue, given["replaceable"]
+            ).run()
+    data = _data_of(result, wanted, argv, target)
     if unsaved := checking.save(lambda: data, wanted):
         warn(unsaved.summary)
         data["exit_code"] = 1
     if not terminal.wants_text:
         terminal.write(json.render(data))
     terminal.exit(data["exit_code"])
+
+
+def _refuse_bad_usage(argv: tuple[str, ...], plan: Plan, given: dict[str, Any]) -> None:
+    if given["run_for"] is not None and not (argv and 0 < given["run_for"] < float("inf")):
+        raise UsageError("--run-for needs a command, and more than 0 seconds")
+    if argv and given["undo"]:
+        raise UsageError("--undo takes no command")
+    if argv and (plan != Plan() or given["via"] is not None):
+        raise UsageError(
+            "a command cannot go with --via or the options of a check, such as --device"
+        )
+
+
+def _target_for(argv: tuple[str, ...], target: Target, python_was_named: bool) -> Target:
+    from kernodeck._jobs.watching.command_line import resolve, target_for
+
+    target = target_for(target, argv)
+    with suppress(LaunchError):  # A Python that cannot start gets a verdict, as in a check.
+        resolve(argv, target, python_was_named)
+    return target
+
+
+def _data_of(
+    result: "Result", wanted: Output, argv: tuple[str, ...], target: Target
+) -> dict[str, Any]:
+    from kernodeck._reports import secrets
+
+    hidden = [*secrets.in_arguments(argv), *secrets.given_to(target)]
+    for number, attempt in enumerate(result.attempts):
+        trials = (
+            replace(trial, error=trial.error and secrets.masked_text(trial.error, hidden))
+            for trial in attempt.trials
+        )
+        result.attempts[number] = replace(attempt, trials=tuple(trials))
+    return result.to_dict(wanted.details, lambda report: checking.data_of(report, wanted, hidden))

@@ -7,6 +7,10 @@ from contextlib import suppress
 
 import click
 
+from kernodeck._formats import job_text
+from kernodeck._formats import text as check_text
+from kernodeck._model.program import ProgramReport
+from kernodeck._model.report import Report
 from kernodeck._model.text import printable
 from kernodeck._terminal.output import Terminal
 
@@ -23,6 +27,12 @@ class Dialogue:
         else:
             with suppress(OSError):
                 click.echo(text, err=True)
+
+    def show_report(self, report: Report) -> None:
+        if isinstance(report, ProgramReport):
+            self.show(job_text.render(report, self.style).rstrip("\n"))
+        else:
+            self.show(check_text.render(report, self.style).rstrip("\n"))
 
     def show_lines(self, lines: list[str]) -> None:
         if lines:

@@ -7,18 +7,17 @@ from kernodeck._fix.conflicts import Conflict
 from kernodeck._fix.history import History
 from kernodeck._fix.manifests import Rewrite
 from kernodeck._fix.outcome import Outcome
-from kernodeck._fix.packages import Difference, Package
+from kernodeck._fix.packages import Difference
 from kernodeck._fix.processes import Users
 from kernodeck._formats.text import Style
 from kernodeck._model.change import Change
 from kernodeck._model.report import Report
 from kernodeck._model.text import listed, local, printable
-from kernodeck._packages.pins import name_of
 
 VERDICTS: dict[Outcome, tuple[str, str]] = {
-    "fixed": ("Fixed: the finding is gone, and nothing new failed.", "green"),
-    "next_fault": ("That finding is gone, and the check now reaches another fault.", "yellow"),
-    "not_helped": ("The fix did not help: the finding is still there.", "red"),
+    "fixed": ("Fixed: the failure is gone, and nothing new failed.", "green"),
+    "next_fault": ("That failure is gone, and another one is now reached.", "yellow"),
+    "not_helped": ("The fix worked in the copy, but not in the environment itself.", "red"),
     "made_worse": ("The fix broke something that worked before.", "red"),
     "interrupted": ("The change was made, but the check of it was interrupted.", "yellow"),
 }
@@ -27,14 +26,12 @@ VERDICTS: dict[Outcome, tuple[str, str]] = {
 def proposal(
     code: str,
     change: Change,
-    installed: Mapping[str, Package],
+    changed: Sequence[Difference],
     manifests: Sequence[str],
     rewrite: Rewrite | None,
     style: Style,
 ) -> str:
-    table = [_purpose(requirement, installed) for requirement in change.requirements]
-    if change.removals:
-        table.append(("Remove", f"{listed(change.removals)}, of the present build"))
+    table = [*map(difference, changed)] or [("Reinstall", listed(change.requirements))]
     if change.index_url:
         table.append(("From", change.index_url))
     lines = ["", f"{style.paint('The fix', bold=True)}  [{code}]", *rows(table)]
@@ -43,21 +40,15 @@ def proposal(
     if rewrite:
         lines += (f"{'':13}{printable(line)}" for line in _changed_lines(rewrite))
     lines += rows([("Run", local(change.command))])
-    note = (
-        "The installer also brings what these packages need. Replaced files are kept for an undo."
-    )
-    return "\n".join([*lines, style.wrap(note)])
+    return "\n".join(lines)
 
 
-def _purpose(requirement: str, installed: Mapping[str, Package]) -> tuple[str, str]:
-    name = name_of(requirement)
-    wanted = name + requirement[len(name) :].replace("==", " ").removesuffix(">=0")
-    if name not in installed:
-        return "Reinstall" if f"{name} (conda)" in installed else "Install", wanted
-    present = f"{name} {installed[name].version}"
-    if wanted in (name, present):
-        return "Reinstall", present
-    return "Replace", f"{present} with {wanted}"
+def difference(package: Difference) -> tuple[str, str]:
+    if package.before and package.after:
+        return "Replace", f"{package.name} {package.before} with {package.after}"
+    if package.after:
+        return "Install", f"{package.name} {package.after}"
+    return "Remove", f"{package.name} {package.before}"
 
 
 def _changed_lines(rewrite: Rewrite) -> Iterator[str]:
@@ -100,12 +91,6 @@ def verdict(outcome: Outcome, broken: Sequence[Conflict], style: Style) -> str:
         found = conflict.found or "none"
         unmet = f"{conflict.package} needs {conflict.requirement}, and {found} is installed."
         lines.append(f"  {printable(unmet)}")
-    if broken and outcome == "made_worse":
-        advice = (
-            "To keep the fix, run this without --yes and decline the undo. Then install releases "
-            "of those packages that go with it."
-        )
-        lines.append(style.wrap(advice))
     return "\n".join(lines)
 
 
@@ -123,7 +108,7 @@ def how_to_undo(command: str, history: History, style: Style) -> str:
         kept += f" Files that may be yours are there too, in {listed(history.moved_aside)}."
         what = "the numbered folders"
     advice = style.wrap(printable(f"{kept} Delete {what} to free the space, or go back with:"))
-    return f"{advice}\n  {style.paint(command, 'cyan')}"
+    return f"\n{advice}\n  {style.paint(command, 'cyan')}"
 
 
 def rows(table: Iterable[tuple[str, str]]) -> Iterator[str]:

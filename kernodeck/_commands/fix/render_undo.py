@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from kernodeck._commands.fix.render import rows
+from kernodeck._commands.fix.render import difference, rows
 from kernodeck._fix import tree
 from kernodeck._fix.packages import Difference
 from kernodeck._fix.restore import Restoration
@@ -20,18 +20,10 @@ def proposal(
     manifests: Sequence[str],
     style: Style,
 ) -> str:
-    table = [*map(_difference, packages), *(("Restore", manifest) for manifest in manifests)]
+    table = [*map(difference, packages), *(("Restore", manifest) for manifest in manifests)]
     table = table or [("Restore", "the files that the fix replaced. No version changes.")]
     table += (("Keep", f"{name}, which {user} needs") for name, user in sorted(needed.items()))
     return "\n".join([style.paint("The undo", bold=True), *rows(table)])
-
-
-def _difference(package: Difference) -> tuple[str, str]:
-    if package.before and package.after:
-        return "Replace", f"{package.name} {package.before} with {package.after}"
-    if package.after:
-        return "Install", f"{package.name} {package.after}"
-    return "Remove", f"{package.name} {package.before}"
 
 
 def result(code: str, prefix: str, restoration: Restoration, style: Style) -> str:

@@ -11,7 +11,6 @@ from kernodeck._fix.outcome import Attempt, Outcome, Result, Undone
 from kernodeck._fix.packages import Package
 from kernodeck._fix.restore import Restorer
 from kernodeck._fix.snapshot import Record, Snapshot, Unusable
-from kernodeck._formats import text
 from kernodeck._model.facts import Python
 from kernodeck._model.report import Report
 from kernodeck._model.text import listed
@@ -28,7 +27,7 @@ def undo(first: Report, check: Callable[[], Report], dialogue: Dialogue) -> Resu
     if result.outcome in ("undone", "failed") and not dialogue.cancel.is_set():
         dialogue.say("Checking again.")
         result.after = check()
-        dialogue.show(text.render(result.after, dialogue.style).rstrip("\n"))
+        dialogue.show_report(result.after)
     elif dialogue.cancel.is_set() and result.outcome != "undone":
         result.outcome = "interrupted"
     return result
@@ -104,6 +103,8 @@ def _prefix(report: Report) -> str:
     evidence = report._evidence
     if evidence.target.via:
         raise Unusable("kernodeck fix changes only environments on this machine, without --via.")
+    if evidence.target.refusal:  # Its undo folder would have come with the download too.
+        raise Unusable("This environment was not run. If you trust it, name it with --python.")
     if evidence.python.prefix:
         return real_path(evidence.python.prefix)
     # A fix that was cut off can leave an interpreter that does not start.

@@ -12,12 +12,11 @@ from typing import Any
 import click
 
 from kernodeck._check.build_report import overruled
-from kernodeck._check.collect.targets import outside_the_project
 from kernodeck._formats import job_text, json
 from kernodeck._formats.rank_table import stack_lines
 from kernodeck._jobs.verdict import judge_job, report_on
 from kernodeck._jobs.watching import modes, signals
-from kernodeck._jobs.watching.command_line import resolve
+from kernodeck._jobs.watching.command_line import resolve, target_for
 from kernodeck._jobs.watching.outputs import Ledger
 from kernodeck._jobs.watching.runner import Runner
 from kernodeck._model.job import Job, JobEvidence, Quiet
@@ -28,7 +27,7 @@ from kernodeck._reports.secrets import masked_command
 from kernodeck._reports.trial_folder import Folder
 from kernodeck._rules.jobs.stalls import quiet_warning
 from kernodeck._rules.own import OUTPUT_FAILED
-from kernodeck._supervise.launch import LaunchError, locate
+from kernodeck._supervise.launch import LaunchError
 from kernodeck._support.errors import UsageError
 from kernodeck._terminal import checking, options
 from kernodeck._terminal.output import Terminal, warn
@@ -78,7 +77,7 @@ def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
       kernodeck run --sweep batch=8,16,32 -- train.py --batch {batch}
     """
     with options.usage_errors():
-        target = _allowed(options.one_target_of({**given, "via": None}, as_module), argv)
+        target = target_for(options.one_target_of({**given, "via": None}, as_module), argv)
         wanted = options.output_of(given)
         _refuse_bad_usage(argv, target, given)
         sweep, outputs = _sweep(given["sweep"], argv), _outputs(given)
@@ -123,23 +122,6 @@ def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
     if given["keep_exit_status"]:  # Even if there was no room for the verdict.
         sys.exit(_exit_status(report))
     terminal.exit(report.exit_code)
-
-
-def _allowed(target: Target, argv: tuple[str, ...]) -> Target:
-    """An environment that kernodeck must not run is an obstacle only to a command that needs it."""
-    if not target.refusal:
-        return target
-    other = replace(outside_the_project(), env=target.env)
-    with suppress(LaunchError):
-        line = resolve(argv, target, python_was_named=False)
-        is_as_typed = os.path.normpath(line.argv[0]) == os.path.normpath(argv[0])
-        is_its_own = os.path.dirname(line.argv[0]) == os.path.dirname(locate(target.python, None))
-        if not line.starts_target and (is_as_typed or not is_its_own):
-            return other
-    raise UsageError(
-        f"{target.python!r} was not run, as {target.refusal[1]}. "
-        "It may have come with a download. If you trust it, name it with --python"
-    )
 
 
 def _warn_of_quiet(quiet: Quiet) -> None:

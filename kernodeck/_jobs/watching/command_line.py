@@ -4,8 +4,10 @@ import os
 import shlex
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
+from kernodeck._check.collect.targets import outside_the_project
 from kernodeck._model.plan import Target
 from kernodeck._supervise.launch import LaunchError, locate
 from kernodeck._support.errors import UsageError
@@ -34,6 +36,23 @@ def resolve(words: Sequence[str], target: Target, python_was_named: bool) -> Com
     if python_was_named:  # As if its environment were active.
         path = env["PATH"] = os.pathsep.join([*_program_folders(target, path), path])
     return CommandLine((*_program(first, target, path), *words[1:]), env, starts_target=False)
+
+
+def target_for(target: Target, argv: Sequence[str]) -> Target:
+    """An environment that kernodeck must not run is an obstacle only to a command that needs it."""
+    if not target.refusal:
+        return target
+    other = replace(outside_the_project(), env=target.env)
+    with suppress(LaunchError):
+        line = resolve(argv, target, python_was_named=False)
+        is_as_typed = os.path.normpath(line.argv[0]) == os.path.normpath(argv[0])
+        is_its_own = os.path.dirname(line.argv[0]) == os.path.dirname(locate(target.python, None))
+        if not line.starts_target and (is_as_typed or not is_its_own):
+            return other
+    raise UsageError(
+        f"{target.python!r} was not run, as {target.refusal[1]}. "
+        "It may have come with a download. If you trust it, name it with --python"
+    )
 
 
 def _is_for_python(word: str, path: str, python_was_named: bool) -> bool:

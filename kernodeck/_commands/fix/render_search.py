@@ -1,0 +1,100 @@
+"""What the search says: what it would try, each trial, and how to make its result last."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+from kernodeck._fix.packages import Difference
+from kernodeck._fix.search.failure import Failure
+from kernodeck._fix.search.goals import Goal, was_still_running
+from kernodeck._fix.search.ideas import Idea
+from kernodeck._fix.search.project import Project
+from kernodeck._fix.search.strategy import MOST_MINUTES, MOST_RUNS, MOST_TRIALS, Proof, Trial
+from kernodeck._formats.text import Style
+from kernodeck._model.text import listed, local, printable
+from kernodeck._packages.pins import name_of
+
+MOST_SHOWN, LONGEST_ERROR = 4, 300
+RESULTS = {  # Each with its mark.
+    "works": ("ok", "It works."),
+    "same": ("failed", "The same failure."),
+    "earlier": ("failed", "It fails earlier:"),
+    "elsewhere": ("failed", "It fails in another way:"),
+    "later": ("skipped", "It gets further:"),
+    "breaks": ("failed", "It works, but breaks another import:"),
+    "impossible": ("skipped", "Not possible:"),
+}
+
+
+def edit(failure: Failure, style: Style) -> str:
+    words = f"{failure.edit} That edit needs no change of packages. kernodeck does not make it."
+    return f"\n{style.paint('First, consider an edit', bold=True)}\n{style.wrap(printable(words))}"
+
+
+def plan(ideas: Sequence[Idea], goal: Goal, failure: Failure, style: Style) -> str:
+    lines = ["", style.paint("To try, in a throwaway copy of the environment", bold=True)]
+    for idea in ideas:
+        lines.append(f"  - {style.wrap(printable(idea.label), 4)}")
+        if idea.step:
+            lines.append(f"    {printable(local(idea.step.command))}")
+    terms = f"It downloads packages, and ends after {MOST_TRIALS} trials or {MOST_MINUTES} minutes."
+    if goal.argv:
+        when = "Trials replay the failing import, and run your command if that passes"
+        when = when if failure.replay else "Each trial runs your command"
+        terms += (
+            f" {when}: at most {MOST_RUNS} times in all, in this folder, where it may write its "
+            f"files. A run that lasts {goal.run_for_s:g} s without an error counts as working, and "
+            "gets SIGTERM."
+        )
+    return "\n".join([*lines, style.wrap(terms)])
+
+
+def staying(reasons: Mapping[str, str], style: Style) -> list[str]:
+    return [style.wrap(printable(f"{name} stays: {why}.")) for name, why in reasons.items()]
+
+
+def begun(number: int, label: str, packages: Sequence[Difference], style: Style) -> str:
+    shown = [f"{one.name} {one.after}" for one in packages[:MOST_SHOWN]]
+    shown += [f"{len(packages) - MOST_SHOWN} more"] if len(packages) > MOST_SHOWN else []
+    words = f"{label}: {listed(shown)}" if shown else label
+    return f"{number:>4}. {style.wrap(printable(words), 6)}"
+
+
+def ended(trial: Trial, style: Style) -> str:
+    mark, words = RESULTS[trial.result]
+    error = trial.error or ""
+    error = error if len(error) <= LONGEST_ERROR else f"{error[:LONGEST_ERROR]}..."
+    line = f"      {style.mark(mark)} {style.wrap(printable(f'{words} {error}'.strip()), 8)}"
+    if trial.result == "impossible":
+        return f"    - {style.wrap(printable(trial.label), 6)}\n{line}"
+    return line
+
+
+def nothing_found(trials: Sequence[Trial], reached_its_bound: bool) -> str:
+    count = sum(trial.result != "impossible" for trial in trials)
+    found = "The search reached its bound" if reached_its_bound else "No candidate is left"
+    return (
+        f"{found} after {count} {'trial' if count == 1 else 'trials'}, and none has mended it. "
+        "The list above says what each gave. Nothing was changed."
+    )
+
+
+def proved(proof: Proof, goal: Goal, style: Style) -> str:
+    if proof.left:
+        seen = f"the failure was gone. This was left: {proof.left.headline[:LONGEST_ERROR]}"
+    elif was_still_running(proof.report):
+        seen = f"your command was still running after {goal.run_for_s:g} s, with no error."
+    else:
+        seen = "your command exited with status 0." if goal.argv else "the check passed."
+    return style.wrap(printable(f"With this change in the copy, {seen}"))
+
+
+def lasting(pins: Sequence[str], project: Project, style: Style) -> str:
+    path = project.path or "your requirements.txt or pyproject.toml"
+    is_a_manifest = os.path.basename(path) == "pyproject.toml"
+    where = f"the dependencies of {path}" if is_a_manifest else path
+    lines = ["", style.wrap(printable(f"So that the fix lasts, put this into {where}:"))]
+    for pin in pins:
+        old = project.requirements.get(name_of(pin))
+        line = f'"{pin}",' if is_a_manifest else pin
+        lines.append(f"  {printable(f'{line}  # In place of {old}' if old else line)}")
+    return "\n".join(lines)

@@ -1,0 +1,185 @@
+"""The experiments: puts the copy into a state, and runs a replay, the goal or other imports there."""
+
+import os
+import re
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from kernodeck._fix import destination, installer
+from kernodeck._fix.search.copy import Copy
+from kernodeck._fix.search.errors import Impossible, Interrupted
+from kernodeck._fix.search.failure import Failure, describe, links_of
+from kernodeck._fix.search.goals import Goal
+from kernodeck._fix.search.inventory import Inventory
+from kernodeck._fix.search.process import capture
+from kernodeck._fix.search.resolver import Resolver
+from kernodeck._fix.search.states import Constraints, State, Wishes, is_of_the_build, package_of
+from kernodeck._model.change import Change
+from kernodeck._model.evidence import Evidence
+from kernodeck._model.report import Report
+from kernodeck._packages.packages import is_public, module_named
+
+IMPORT_S = 300
+# The current folder is not on the path of a script either.
+REPLAY = "import os, sys; sys.path[:] = filter(None, sys.path)\n{}\nos._exit(0)"
+IMPORT_EACH = """
+for name in {!r}:
+    try: __import__(name)
+    except BaseException: pass
+    else: print("\\nimported", name, flush=True)"""
+
+
+class Lab:
+    def __init__(
+        self,
+        goal: Goal,
+        evidence: Evidence,
+        constraints: Constraints,
+        copy: Copy,
+        cancel: threading.Event,
+        on_installer: Callable[[int], None],
+    ) -> None:
+        self._goal, self._evidence, self._constraints = goal, evidence, constraints
+        self._copy, self._cancel, self._on_installer = copy, cancel, on_installer
+        self.resolver = Resolver(evidence, constraints.start, copy, cancel)
+        self.steps: dict[State, Change] = {}
+        self.orphans: dict[State, list[str]] = {}  # What each state has to do without.
+        self.versions: dict[State, Mapping[str, str]] = {}
+        self.reports: dict[State, Report] = {}  # The goal's, wherever it has run.
+        self._failures: dict[tuple[State, str | None], Failure | None] = {}
+        self._is_on_the_index: dict[str, bool] = {}
+        self._state: State | None = None
+        self._inventory = constraints.start
+
+    def resolve(self, wishes: Wishes) -> State:
+        """It raises `Impossible` if no environment grants them."""
+        self.enter(State())
+        question = self._constraints.question(wishes, keeps_requested=True)
+        try:
+            pins = self.resolver.solve(*question)
+        except Impossible:
+            if (looser := self._constraints.question(wishes, keeps_requested=False)) == question:
+                raise
+            pins = self.resolver.solve(*looser)
+        pins = {n: v for n, v in pins.items() if self._constraints.start.versions.get(n) != v}
+        if of_the_build := [n for n in pins if is_of_the_build(n) or n in self._constraints.fixed]:
+            raise Impossible(f"it would change {of_the_build[0]}")
+        if strange := next(filter(self._may_be_a_strangers, pins), None):
+            raise Impossible(f"the index lacks the installed {strange}, so its own may be another")
+        return State(tuple(sorted(pins.items())))
+
+    def _may_be_a_strangers(self, name: str) -> bool:
+        """Anyone can publish a package under the name of one that came from a private index."""
+        version = self._constraints.start.versions.get(name)
+        if version is None or module_named(name) or name in self._constraints.replaceable:
+            return False
+        if name not in self._is_on_the_index:
+            self._is_on_the_index[name] = self.resolver.has(name, version)
+        return not self._is_on_the_index[name]
+
+    def enter(self, state: State) -> Inventory:
+        """It raises `Impossible` if the state cannot be installed, or breaks a requirement."""
+        if state != self._state:
+            self._state = None
+            self._copy.renew()
+            with self._copy.sealed():
+                if state.step:
+                    self._take_the_step(self.steps[state])
+                elif state.pins:
+                    self.resolver.install("--no-deps", *state.requirements)
+                self._inventory = self._without_broken_orphans(state)
+            self._state, self.versions[state] = state, self._inventory.versions
+        return self._inventory
+
+    def _without_broken_orphans(self, state: State) -> Inventory:
+        self.orphans[state] = []
+        while True:
+            now = Inventory(self._copy.prefix, self._evidence.python)
+            broken = self._constraints.broken_in(now, by_a_step=bool(state.step))
+            unneeded = {c.package for c in broken} - now.needed
+            orphans = sorted(filter(self._constraints.may_be_orphaned, unneeded))
+            if not orphans or set(orphans) & set(self.orphans[state]):
+                break
+            self.resolver.uninstall(orphans)
+            self.orphans[state] += orphans
+        if broken:
+            raise Impossible(
+                f"it would break {broken[0].package}, which needs {broken[0].requirement}"
+            )
+        return now
+
+    def _take_the_step(self, change: Change) -> None:
+        """By its own commands, unless those would edit a project. Then uv stands in for them."""
+        copy = self._copy
+        steps = [tuple(copy.twin_of(w) if os.path.isabs(w) else w for w in s) for s in change.steps]
+        if not all({copy.python, copy.prefix}.intersection(step) for step in steps):
+            self.resolver.uninstall(change.removals)
+            again = (f"--reinstall-package={package_of(one)}" for one in change.requirements)
+            index = [f"--index={change.index_url}"] if change.index_url else []
+            self.resolver.install(*change.requirements, *again, *index)
+            return
+        python = replace(self._evidence.python, prefix=copy.prefix, executable=copy.python)
+        there = replace(self._evidence, python=python)
+        env = destination.variables(there) | {"CONDA_REGISTER_ENVS": "false"}
+        for step in destination.confined(installer.located(steps), there):
+            why = installer.run(step, env, self._cancel, self._on_installer, to_stderr=True)
+            if self._cancel.is_set():
+                raise Interrupted
+            if why:
+                raise Impossible(why.rstrip("."))
+
+    def has_tried(self, state: State, imports: str | None) -> bool:
+        return (state, imports) in self._failures
+
+    def failure(self, state: State, imports: str | None) -> Failure | None:
+        """How these imports fail in that state or, without any, how the goal does."""
+        if not self.has_tried(state, imports):
+            inventory = self.enter(state)
+            if imports:
+                failure = self._replay(imports, inventory)
+            else:
+                self.reports[state] = self._goal.try_in(self._copy)
+                failure = self._goal.failure_in(self.reports[state], inventory)
+            self._failures[state, imports] = failure
+        return self._failures[state, imports]
+
+    def _replay(self, imports: str, inventory: Inventory) -> Failure | None:
+        said = replay(self._copy.python, imports, self._goal, self._cancel)
+        return describe(links_of(said), inventory) if said else None
+
+    def broken_import(self, state: State) -> str | None:
+        """A well-known module that imports in the user's environment, and not in this state."""
+        modules = self._modules_at_risk(self.enter(state))
+        imports = IMPORT_EACH.format(modules)
+        argv = [self._copy.python, "-c", REPLAY.format(imports)]
+        said = capture(argv, _variables(self._goal), IMPORT_S, self._cancel).output
+        for module in sorted(set(modules).difference(re.findall(r"^imported (\S+)", said, re.M))):
+            alone = f"import {module}"  # Another module may have ended the process before it.
+            if self.failure(state, alone) and not self.failure(State(), alone):
+                return module
+        return None
+
+    def _modules_at_risk(self, now: Inventory) -> list[str]:
+        start = self._constraints.start
+        changed = {name for name in now.versions if now.versions[name] != start.versions.get(name)}
+        modules: set[str] = set()
+        for name in now.versions.keys() & start.versions.keys():
+            used = {name, *now.uses[name], *now.below(name)}
+            if changed & used or (name == "torch" and "numpy" in changed):  # It does not say so.
+                modules.update(filter(is_public, start.modules_of(name)))
+        return sorted(modules, key=lambda module: (module != "torch", module))
+
+
+def replay(python: str, imports: str, goal: Goal, cancel: threading.Event) -> str | None:
+    """What these imports print when they fail. None if they work."""
+    argv: Sequence[str] = [python, "-X", "faulthandler", "-c", REPLAY.format(imports)]
+    ended = capture(argv, _variables(goal), IMPORT_S, cancel)
+    if ended.status is None:
+        return f"The import did not end within {IMPORT_S} s."
+    return (ended.errors or f"Python exited with status {ended.status}.") if ended.status else None
+
+
+def _variables(goal: Goal) -> dict[str, str]:
+    merged = {**os.environ, **goal.target.env, "NO_COLOR": "1"}
+    return {name: value for name, value in merged.items() if value is not None}

@@ -1,0 +1,310 @@
+"""`kernodeck fix -- COMMAND` with real uv and pip, against the index of `releases.py`."""
+
+import json
+import shutil
+import signal
+import socket
+import stat
+
+import pytest
+
+from fixtures import package_index
+from kernodeck._fix.packages import installed
+from tests.fix import releases
+from tests.fix.support import SYMPY, Real, files_of
+from tests.support import alive, eventually, run
+
+rig = pytest.mark.rig
+COUNT = "open('runs', 'a').write('x')\n"
+
+
+@pytest.fixture(scope="module")
+def dated(tmp_path_factory):
+    return releases.publish(tmp_path_factory.mktemp("index"))
+
+
+class App(Real):
+    def has(self, *pins, script):
+        for pin in ("hub==2.6", "util==2.0", *pins):
+            self.add(*releases.about(pin))
+        (self.home / "app.py").write_text(script)
+        self.files = files_of(self.prefix)
+        return self
+
+    def mend(self, *options):
+        result = self.fix("--yes", "--details", *options, "--", "app.py")
+        assert not (self.prefix / ".kernodeck-undo/trial").exists()
+        changes = result["changes"]
+        result["new"] = {p["name"]: p["after"] for c in changes for p in c["packages"]}
+        result["trials"] = [(t["kind"], t["result"]) for c in changes for t in c["trials"]]
+        return result
+
+    @property
+    def runs(self):
+        return len((self.home / "runs").read_text())
+
+    @property
+    def is_unchanged(self):
+        return files_of(self.prefix) == self.files
+
+
+@pytest.fixture
+def app(make_venv, tmp_path, dated, pip):
+    one = App(make_venv("my env"), tmp_path, dated, pip)
+    shutil.rmtree(one.site / "sympy-1.12.dist-info")
+    one.add("sympy", "1.14.0", SYMPY)
+    one.command = one.command[:4]
+    one.use_uv()
+    return one
+
+
+def test_it_keeps_the_projects_pin_and_says_how_the_fix_lasts(app, snapshot):
+    app.has("model==1.0", script=f"{COUNT}import model")
+    (app.home / "requirements.txt").write_text("model==1.0\nhub>=1\n")
+    with app.start("--yes", "--run-for=60", "--", "app.py") as process:
+        said = process.communicate(timeout=300)[0].replace(str(app.home), "HOME")
+    assert said[said.index("To try") :] == snapshot
+    assert (process.returncode, app.runs) == (0, 2)  # As it failed, and as the proof.
+    app.run("app.py")
+    assert app.fix("--undo", "--yes", "--device=cpu")["outcome"] == "undone"
+    assert app.is_unchanged
+
+
+def test_without_consent_it_lists_the_candidates_and_asks_no_index(app):
+    app.has("model==1.0", script=f"{COUNT}import model")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        app.env["UV_DEFAULT_INDEX"] = f"http://127.0.0.1:{server.getsockname()[1]}"
+        result = app.mend("--dry-run")
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+    assert (result["outcome"], result["exit_code"], app.runs) == ("proposed", 9, 1)
+    assert "- Upgrade model\n" in result["said"]
+    assert "at most 15 times" in result["said"]
+    assert not (app.prefix / ".kernodeck-undo").exists()
+
+
+def test_it_goes_on_through_the_next_failure(app):
+    result = app.has("twofold==1.0", script="import twofold").mend()
+    assert result["new"] == {"hub": "1.0.1", "util": "1.0"}
+    assert [outcome for _, outcome in result["trials"]][:2] == ["later", "works"]
+
+
+def test_no_well_known_import_that_worked_may_break(app):
+    result = app.has("legacy==1.0", "einops==1.0", script="import legacy").mend()
+    assert ("back", "breaks") in result["trials"]
+    assert result["new"] == {"hub": "1.1"}
+
+
+@rig
+def test_no_requirement_that_held_may_break(app):
+    result = app.has("legacy==1.0", "strict==1.0", script="import legacy").mend()
+    assert result["new"] == {"hub": "1.1"}
+
+
+@rig
+def test_it_goes_forward_where_the_way_back_is_barred(app):
+    result = app.has("model==1.0", "plugin==1.0", script="import model").mend()
+    assert result["new"] == {"model": "2.0"}
+
+
+@rig
+def test_an_index_without_dates_is_bisected(app):
+    undated = releases.publish(app.home / "undated", dated=False)
+    app.env["UV_DEFAULT_INDEX"] = undated
+    result = app.has("legacy==1.0", script="import legacy").mend()
+    assert (result["new"], result["trials"][-1]) == ({"hub": "1.1"}, ("bisection", "works"))
+
+
+@rig
+def test_a_change_is_shrunk_to_what_matters(app):
+    """The error names no package, so all go back at first."""
+    result = app.has("silent==1.0", script="import silent").mend()
+    assert (result["new"], result["trials"][-1]) == ({"hub": "1.0"}, ("shrink", "works"))
+
+
+@rig
+def test_an_orphan_is_no_reason_to_give_up(app):
+    result = app.has("legacy==1.0", "suite==2.0", "plugin==1.0", script="import legacy").mend()
+    assert result["new"] == {"hub": "1.0.1", "suite": "1.0", "plugin": None}
+
+
+@rig
+def test_the_package_of_a_class_is_found_from_the_users_own_line(app):
+    result = app.has("client==2.0", script="import client\nclient.Client(proxies=1)").mend()
+    assert result["new"] == {"client": "1.0"}
+
+
+@rig
+def test_a_module_that_only_the_project_knows(app):
+    (app.home / "requirements.txt").write_text("client<2\nstrict\n")
+    assert app.has(script="import client").mend()["new"] == {"client": "1.0"}
+
+
+@rig
+def test_when_nothing_works_each_trial_is_told(app):
+    result = app.has("hopeless==1.0", script="import hopeless").mend()
+    assert (result["outcome"], result["exit_code"], app.is_unchanged) == ("not_helped", 9, True)
+    tried = [t["packages"] for t in result["changes"][0]["trials"] if t["result"] == "same"]
+    assert result["said"].count("The same failure.") == len(tried) > 1
+    assert len(tried) == len(set(map(json.dumps, tried)))
+
+
+@rig
+def test_an_error_that_compiled_code_only_prints_is_not_the_failure(app):
+    printed = "import sys\nsys.excepthook(AttributeError, AttributeError('_ARRAY_API'), None)"
+    assert app.has("legacy==1.0", script=f"{printed}\nimport legacy").mend()["outcome"] == "fixed"
+
+
+@rig
+def test_the_programs_own_bug_ends_the_search(app):
+    result = app.has("legacy==1.0", script="import legacy\n1 / 0").mend()
+    assert (result["outcome"], result["new"]) == ("next_fault", {"hub": "1.0.1"})
+    assert app.mend()["outcome"] == "nothing_to_fix"
+
+
+@rig
+def test_a_program_that_does_not_exit(app):
+    script = "import late, time\nlate.fit()\ntime.sleep(600)"
+    result = app.has("late==1.0", script=script).mend("--run-for=5")
+    assert (result["outcome"], result["exit_code"]) == ("fixed", 0)
+    assert "Each trial runs your command" in result["said"]
+    assert "still running after 5 s" in result["said"]
+
+
+@rig
+def test_a_failure_that_does_not_come_again_proves_nothing(app):
+    script = f"import late, os\nfirst = not os.path.exists('runs')\n{COUNT}if first: late.fit()"
+    result = app.has("late==1.0", script=script).mend()
+    assert (result["outcome"], app.is_unchanged) == ("failed", True)
+    assert "did not fail a second time" in result["said"]
+
+
+@rig
+def test_an_edit_of_the_users_file_is_shown_first_and_not_made(app):
+    app.add("transformers", "5.27.1", {"transformers/__init__.py": ""})
+    said = app.has(script="from transformers import AdamW").mend("--dry-run")["said"]
+    assert said.index("app.py line 1 uses transformers.AdamW") < said.index("To try")
+    assert "Newer code uses torch.optim.AdamW" in said.partition("consider an edit")[2]
+    assert (app.home / "app.py").read_text() == "from transformers import AdamW"
+
+
+def test_a_trial_that_writes_into_a_package_leaves_the_original_alone(app):
+    script = "import legacy, sympy.core\nopen(sympy.core.__file__, 'a').write('# trial')"
+    assert app.has("legacy==1.0", script=script).mend()["outcome"] == "fixed"
+    assert (app.site / "sympy/core.py").read_text() == SYMPY["sympy/core.py"]
+
+
+@rig
+def test_no_trial_installs_through_a_link_to_a_checkout(app):
+    (checkout := app.home / "checkout").mkdir()
+    (checkout / "__init__.py").write_text("from hub import old")
+    (app.site / "client").symlink_to(checkout)
+    (app.home / "requirements.txt").write_text("client\n")
+    result = app.has(script="import unheard_of").mend()
+    assert f"it would write into {checkout}" in result["said"]
+    assert (checkout / "__init__.py").read_text() == "from hub import old"
+
+
+@rig
+def test_a_private_package_is_not_replaced_by_one_of_its_name(app):
+    app.add("model", "0.1", {"model/__init__.py": "from hub import never"}, ["hub"])
+    result = app.has(script="import model").mend()
+    assert "the index lacks the installed model" in result["said"]
+    assert installed(str(app.prefix))["model"].version == "0.1"
+
+
+@rig
+def test_torch_stays(app):
+    index = app.home / "index"
+    package_index.add_wheel(index, "torch", "1.0", {"torch/__init__.py": "gone = 1"})
+    package_index.publish_wheels(index)
+    app.env["UV_DEFAULT_INDEX"] = index.as_uri()
+    result = app.has(script="from torch import gone").mend()
+    assert (result["outcome"], app.is_unchanged) == ("refused", True)
+    assert "torch stays" in result["said"]
+
+
+@rig
+def test_without_a_network_nothing_changes(app):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        app.env["UV_DEFAULT_INDEX"] = f"http://sam:secret@127.0.0.1:{closed.getsockname()[1]}"
+        app.env["UV_HTTP_RETRIES"] = "0"
+        result = app.has("model==1.0", script="import model").mend()
+    assert (result["outcome"], app.is_unchanged) == ("failed", True)
+    assert "The search cannot go on" in result["said"]
+    assert "secret" not in result["said"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=rig)])
+def test_an_interrupt_in_a_trial_leaves_no_process_and_no_change(number, app):
+    hang = "import os, time\nopen('draft', 'w').write(str(os.getpid())); os.rename('draft', 'pid')"
+    app.has("legacy==1.0", script=f"import legacy\n{hang}\ntime.sleep(600)")
+    with app.start("--yes", "--", "app.py") as process:
+        assert eventually((app.home / "pid").exists, 120)
+        process.send_signal(number)
+        process.communicate(timeout=120)
+    assert eventually(lambda: not alive(int((app.home / "pid").read_text())))
+    assert app.is_unchanged
+    if number == signal.SIGKILL:
+        (app.home / "app.py").write_text("import legacy")
+        assert app.mend()["outcome"] == "fixed"
+    else:
+        assert process.returncode == 130
+    assert not (app.prefix / ".kernodeck-undo/trial").exists()
+
+
+def test_details_are_masked_and_private_and_the_rest_names_nothing(app):
+    token = "hf_" + "a1" * 12
+    app.env["MY_TOKEN"] = token
+    script = "import legacy, os\nraise ValueError(os.environ['MY_TOKEN'])"
+    app.has("legacy==1.0", script=script)
+    shared = app.fix("--dry-run", "--", "app.py")
+    assert "legacy" not in json.dumps({**shared, "said": ""})
+    assert app.mend("--output", "out.json")["outcome"] == "next_fault"
+    saved = app.home / "out.json"
+    assert "ValueError" in saved.read_text()
+    assert token not in saved.read_text()
+    assert stat.S_IMODE(saved.stat().st_mode) == 0o600
+
+
+@rig
+def test_an_import_needs_no_gpu(app):
+    result = app.has("legacy==1.0", script="").fix("--yes", "--timeout=120", "--import", "legacy")
+    assert result["outcome"] == "fixed"
+    app.run("-c", "import legacy")
+
+
+@rig
+@pytest.mark.parametrize(
+    "command", [["python", "app.py"], ["-m", "app"], ["sh", "-c", "python app.py"]]
+)
+def test_each_kind_of_command_runs_in_the_copy_with_pip(command, app):
+    settings = app.prefix / "pyvenv.cfg"
+    settings.write_text(settings.read_text().replace("uv = 0.9.0\n", ""))
+    del app.env["UV_DEFAULT_INDEX"]  # pip's own settings name the index.
+    result = app.has("late==1.0", script="import late\nlate.fit()").fix("--yes", "--", *command)
+    assert (result["outcome"], "-m pip install" in result["said"]) == ("fixed", True)
+
+
+@rig
+def test_a_script_that_chooses_its_own_python_is_told_so(app):
+    app.has("late==1.0", script="import late\nlate.fit()")
+    result = app.fix("--yes", "--", "sh", "-c", f"exec '{app.python}' app.py")
+    assert (result["outcome"], app.is_unchanged) == ("failed", True)
+    assert "not the copy's" in result["said"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--undo", "--", "-m", "app"], "takes no command"),
+        (["--device=cpu", "--", "-m", "app"], "options of a check"),
+        (["--run-for=3"], "needs a command"),
+        (["--", "absent.py"], "there is no script"),
+    ],
+)
+def test_bad_usage(options, words):
+    result = run("fix", *options)
+    assert (result.returncode, words in result.stderr) == (2, True)
