@@ -32,7 +32,7 @@ def run(marker: str, job_line: bytes, path: SearchPath) -> None:
         limit_s -= max(0.0, time.time() - timing.sent_at)
     session = Session(channel, job, path, time.monotonic() + (limit_s or 0))
     if timing.sentinel:
-        orphan_guard.start_sentinel(limit_s)
+        session.orders = orphan_guard.start_sentinel(limit_s, job.takes_orders)
     _close_stdin()
     crash_reporting.enable(channel, limit_s)
     session.keep_alive()

@@ -99,6 +99,7 @@ class Job:
         max_line: int | None = None,
         part: int | None = None,
         silence_s: float | None = None,
+        takes_orders: bool = False,
     ) -> None:
         self.stages = tuple(stages)
         self.options = dict(options or {})  # For one command's own probes: `job[name]`.
@@ -114,6 +115,7 @@ class Job:
         self.max_line = max_line  # The longest line that the connection carries whole.
         self.part = part  # The GPU that this worker checks for another worker.
         self.silence_s = silence_s  # In a long job, how long one call may take before it is a hang.
+        self.takes_orders = takes_orders  # What follows on stdin is read from `session.orders`.
 
     def __getitem__(self, name: str) -> Any:
         return self.options[name]

@@ -27,6 +27,7 @@ class Session:
         self.job = job
         self.path = path
         self.deadline = deadline  # On the monotonic clock.
+        self.orders: int | None = None  # A pipe with the rest of stdin, if the job takes orders.
         self.torch: Any = None
         self.backend = "cpu"  # Where the computation is to run.
         self.tensors: dict[str, Any] = {}

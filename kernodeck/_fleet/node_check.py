@@ -1,6 +1,9 @@
-"""One node's check, from the bytes that an engine delivers to its report."""
+"""What is asked of every node, the way to reach them, and the report made of each answer."""
 
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 from kernodeck._check.build_report import diagnose
 from kernodeck._check.collect.assemble import assemble
@@ -16,42 +19,83 @@ from kernodeck._supervise.transcript import Transcript, new_marker
 ANSWER_WITHIN_S = 1.5  # Of a node's own deadline.
 
 
+class Answer(NamedTuple):
+    """What a node printed, and how its connection ended."""
+
+    via: tuple[str, ...]  # How the user would reach that node, which its fix then goes through.
+    heard: Transcript
+    ending: Ending
+    status: int | None = None
+
+
+class Unreached(NamedTuple):
+    via: tuple[str, ...]
+    problem: LaunchProblem
+    detail: str | None = None
+
+
+Deliver = Callable[[str, Answer | Unreached], None]
+Dialogue = Callable[[Mapping[str, Transcript]], Mapping[str, bytes]]
+"""From what the connected nodes have said so far, to the lines that some of them are sent next."""
+
+
 @dataclass(frozen=True)
 class NodeRequest:
-    """What every node is asked. Each worker keeps its own deadline."""
+    """What every node is asked. Each worker keeps its own deadline, which is `limit_s` away."""
 
     target: Target
     plan: Plan
     job: Job
     marker: str
+    limit_s: float
 
     @classmethod
     def of(cls, target: Target, plan: Plan) -> "NodeRequest":
-        return cls(target, plan, with_inline_survey(main_job(plan), plan), new_marker())
+        job = with_inline_survey(main_job(plan), plan)
+        job = job.replace(
+            survey={**job.survey, "rdma": ["rdma"]},
+            probes={**job.probes, "rdma": "network.rdma.describe"},
+        )
+        return cls(target, plan, job, new_marker(), plan.total_s)
 
     def request(self, max_line: int | None = None) -> bytes:
         job = self.job.replace(max_line=max_line)
         return launch.variables_line(self.target) + launch.request(
-            self.marker, job.as_sent(self.plan.total_s, sent_at=None, sentinel=True)
+            self.marker, job.as_sent(self.limit_s, sent_at=None, sentinel=True)
         )
 
     def transcript(self) -> Transcript:
         return Transcript(self.marker, wrapped=True)
 
-    def report(
-        self, via: tuple[str, ...], heard: Transcript, ending: Ending, status: int | None
-    ) -> Report:
-        """`via` is how the user would reach that node, which its fix then goes through."""
-        run, parts = heard.settle("finished" if heard.journal.done else ending, status)
+    def report(self, answer: Answer | Unreached) -> Report:
+        target = replace(self.target, via=answer.via)
+        if isinstance(answer, Unreached):
+            run = Run("not_started", launch_problem=answer.problem, launch_detail=answer.detail)
+            return diagnose(Evidence(target, self.plan, run=run))
+        journal = answer.heard.journal
+        run, parts = answer.heard.settle(
+            "finished" if journal.done else answer.ending, answer.status
+        )
         if run.ending == "timeout" and not run.greeted:
-            return self.unreached(via, "silent")
-        main = WorkerOutput(heard.journal, run, parts)
+            return self.report(Unreached(answer.via, "silent"))
+        main = WorkerOutput(journal, run, parts)
         groups = (main.part(group, probes) for group, probes in self.job.survey.items())
-        survey = [group for group in groups if group]
-        return diagnose(assemble(replace(self.target, via=via), self.plan, main, survey))
+        return diagnose(assemble(target, self.plan, main, [group for group in groups if group]))
 
-    def unreached(
-        self, via: tuple[str, ...], problem: LaunchProblem, detail: str | None = None
-    ) -> Report:
-        run = Run("not_started", launch_problem=problem, launch_detail=detail)
-        return diagnose(Evidence(replace(self.target, via=via), self.plan, run=run))
+
+class Route(Protocol):
+    """A way to reach nodes: ssh, a wrapper, kubectl or Slurm."""
+
+    def call(
+        self,
+        request: NodeRequest,
+        nodes: Sequence[str],
+        cancel: threading.Event,
+        deliver: Deliver,
+        dialogue: Dialogue | None = None,
+    ) -> None:
+        """Start a worker on each node, and deliver each node's answer once.
+
+        With a `dialogue`, all stay connected together, and it is asked ten times a second or more.
+        A line that it gives for one node may reach the others too.
+        """

@@ -27,6 +27,10 @@ def _node_set(pattern: str | None = None) -> Any:
     return NodeSet(pattern, resolver=RESOLVER_NOGROUP)
 
 
+def need_cluster_shell() -> None:
+    _node_set()
+
+
 def in_file(path: str) -> str:
     """Names or ranges, parted by commas or white space. `#` starts a comment."""
     try:
@@ -46,7 +50,6 @@ def expand(text: str) -> list[str]:
         raise UsageError("no node is named")
     if sum(map(_size, terms)) > MAX_NODES:
         raise UsageError(f"that is over {MAX_NODES:,} nodes")
-    _node_set()
     return list(dict.fromkeys(name for term in terms for name in _names(term)))
 
 

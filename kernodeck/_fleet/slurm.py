@@ -4,120 +4,120 @@ import math
 import os
 import re
 import signal
-import subprocess
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
-from kernodeck._fleet.node_check import ANSWER_WITHIN_S, NodeRequest
+from kernodeck._fleet import slurm_nodes
+from kernodeck._fleet.node_check import (
+    ANSWER_WITHIN_S,
+    Answer,
+    Deliver,
+    Dialogue,
+    NodeRequest,
+    Unreached,
+)
 from kernodeck._fleet.node_names import fold
+from kernodeck._fleet.slurm_nodes import Chance, SlurmNode
 from kernodeck._model import limits
-from kernodeck._model.report import Report
 from kernodeck._model.run import Ending
 from kernodeck._supervise import launch
 from kernodeck._supervise.process import PLATFORM, Process
-from kernodeck._supervise.transcript import Transcript
-from kernodeck._support.errors import UsageError
 from probe_worker.protocol import CONTINUED
 
-SINFO_LIMIT_S = 20
 MAX_LINE = 900  # srun cuts a labelled line at 1,024 bytes.
 MAX_PENDING = 1 << 20
+START_S = 2  # For srun to start the tasks, once it has the nodes.
 # A label is a task's number. So each task names its node, and tells how Python ended.
 TASK = 'echo "$0 node $SLURMD_NODENAME"; "$@"; printf "\\n%s exit %s\\n" "$0" $?'
 _LABELLED = re.compile(rb" *(\d+): (.*)", re.S)
 
 
-def node_states(partition: str | None) -> dict[str, str]:
-    command = ["sinfo", "--noheader", "--Node", "--format=%N %T"]
-    if partition:
-        command.append(f"--partition={partition}")
-    try:
-        result = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=SINFO_LIMIT_S
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise UsageError(f"Slurm's sinfo cannot be run: {error}") from None
-    if result.returncode:
-        raise UsageError(f"Slurm's sinfo failed: {result.stderr.strip()[-300:]!r}")
-    rows = (line.split() for line in result.stdout.splitlines())
-    return {row[0]: row[1] for row in rows if len(row) == 2}
+class Slurm:
+    def __init__(self, nodes: Mapping[str, SlurmNode], options: Sequence[str]) -> None:
+        self.nodes, self.options = nodes, options
 
+    def via(self, node: str) -> tuple[str, ...]:
+        return ("srun", *self.options, f"--nodelist={node}")
 
-def check_nodes(
-    order: NodeRequest,
-    states: dict[str, str],
-    options: Sequence[str],
-    cancel: threading.Event,
-    deliver: Callable[[str, Report], None],
-) -> None:
-    """One node that cannot be had would block the allocation of all, so those are left out."""
-    usable = ["idle", "mixed"]
-    if "SLURM_JOB_ID" in os.environ:  # The nodes of our own job are allocated to us.
-        usable.append("allocated")
-    step = _Step(order, options, deliver)
-    for node, state in states.items():
-        if state in usable:
-            step.heard[node] = order.transcript()
-        else:
-            deliver(node, order.unreached(step.via(node), "node_state", state))
-    if step.heard:
-        step.run(cancel)
+    def call(
+        self,
+        request: NodeRequest,
+        nodes: Sequence[str],
+        cancel: threading.Event,
+        deliver: Deliver,
+        dialogue: Dialogue | None = None,
+    ) -> None:
+        """One node that cannot be had blocks the allocation of all. So a refusal is followed by
+        one more try, without the nodes that were in doubt."""
+        chances = slurm_nodes.chances({node: self.nodes[node] for node in nodes}, self.options)
+        tried = [node for node in nodes if chances[node] in (Chance.SURE, Chance.DOUBTFUL)]
+        sure = [node for node in tried if chances[node] is Chance.SURE]
+        refusal = tried and _Step(self, request, tried, deliver, dialogue).run(cancel)
+        if refusal and sure and sure != tried and not dialogue:
+            tried = sure
+            refusal = _Step(self, request, tried, deliver, dialogue).run(cancel)
+        for node in tried if refusal else ():
+            deliver(node, Unreached(self.via(node), "no_allocation", str(refusal)))
+        for node in sorted(set(nodes) - set(tried)):
+            if chances[node] is Chance.ELSEWHERE:
+                why = "this one is not part of the current job or of the reservation"
+                deliver(node, Unreached(self.via(node), "no_allocation", why))
+            else:
+                deliver(node, Unreached(self.via(node), "node_state", self.nodes[node].state))
 
 
 class _Step:
     def __init__(
-        self, order: NodeRequest, options: Sequence[str], deliver: Callable[[str, Report], None]
+        self,
+        slurm: Slurm,
+        request: NodeRequest,
+        nodes: Sequence[str],
+        deliver: Deliver,
+        dialogue: Dialogue | None,
     ) -> None:
-        self._order, self._options, self._deliver = order, options, deliver
-        self.heard: dict[str, Transcript] = {}  # The nodes that have no report yet.
+        self._slurm, self._request = slurm, request
+        self._deliver, self._dialogue = deliver, dialogue
+        self.heard = {node: request.transcript() for node in nodes}  # Until each has answered.
         self._node_of: dict[bytes, str] = {}
         self._pending = {1: b"", 2: b""}
         self._complaint = ""
+        # A dialogue follows the nodes' own checks, whose job may still be completing there.
+        self._connect_s = limits.CONNECT_S + (math.ceil(request.plan.timeout) if dialogue else 0)
+        self._limit_s = self._connect_s + request.limit_s + ANSWER_WITHIN_S
 
-    def via(self, node: str) -> tuple[str, ...]:
-        return ("srun", *self._options, f"--nodelist={node}")
-
-    def run(self, cancel: threading.Event) -> None:
-        order, count = self._order, len(self.heard)
-        limit_s = limits.CONNECT_S + order.plan.total_s + ANSWER_WITHIN_S
-        command = [
-            "srun",
-            f"--time={math.ceil(limit_s / 60) + 1}",
-            "--job-name=kernodeck",
-            *self._options,
-            *(f"--nodelist={fold(self.heard)}", f"--nodes={count}", f"--ntasks={count}"),
-            *(
-                "--ntasks-per-node=1",
-                "--label",
-                "--kill-on-bad-exit=0",
-                f"--immediate={limits.CONNECT_S - 2}",
-            ),
-            *(
-                "/bin/sh",
-                "-c",
-                TASK,
-                order.marker.strip("@"),
-                *launch.far_side(order.target, shell=True),
-            ),
-        ]
+    def run(self, cancel: threading.Event) -> str | None:
+        """Returns Slurm's words if it started nothing. No answer has then been delivered."""
         try:
-            srun = PLATFORM.spawn(command, os.environ, None)
+            srun = PLATFORM.spawn(self._command(), os.environ, None)
         except OSError as error:
-            self._complaint = f"srun cannot be run: {error.strerror}"
-        else:
-            try:
-                srun.send(order.request(MAX_LINE))
-                self._listen(srun, time.monotonic() + limit_s, cancel)
-            finally:
-                self._end(srun)
-        for node, heard in list(self.heard.items()):
-            if cancel.is_set() or heard.journal.greeted or not self._complaint:
-                self._settle(node, "interrupted" if cancel.is_set() else "timeout", None)
-            else:
-                self._deliver(
-                    node, order.unreached(self.via(node), "no_allocation", self._complaint)
-                )
+            return f"srun cannot be run: {error.strerror}"
+        try:
+            srun.send(self._request.request(MAX_LINE))
+            self._listen(srun, time.monotonic() + self._limit_s, cancel)
+        finally:
+            self._end(srun)
+        if self._complaint and not self._node_of and not cancel.is_set():
+            return self._complaint
+        for node in list(self.heard):
+            self._settle(node, "interrupted" if cancel.is_set() else "timeout", None)
+        return None
+
+    def _command(self) -> list[str]:
+        request, options, count = self._request, self._slurm.options, len(self.heard)
+        nodes = [self._slurm.nodes[node] for node in self.heard]
+        return [
+            "srun",
+            f"--time={math.ceil(self._limit_s / 60) + 1}",
+            "--job-name=kernodeck",
+            *slurm_nodes.resources(nodes, request.plan, options),
+            *options,
+            *(f"--nodelist={fold(self.heard)}", f"--nodes={count}", f"--ntasks={count}"),
+            *("--ntasks-per-node=1", "--label", "--kill-on-bad-exit=0", "--wait=0"),
+            f"--immediate={self._connect_s - START_S}",
+            *("/bin/sh", "-c", TASK, request.marker.strip("@")),
+            *launch.far_side(request.target, shell=True),
+        ]
 
     def _listen(self, srun: Process, deadline: float, cancel: threading.Event) -> None:
         while self.heard and time.monotonic() < deadline and not cancel.is_set():
@@ -126,12 +126,14 @@ class _Step:
                 *lines, rest = (self._pending[stream] + data).split(b"\n")
                 self._pending[stream] = rest[-MAX_PENDING:]
                 for line in lines:
-                    self._route(stream, line)
+                    self._hear(stream, line)
             if ended and not arrived:
                 return
-            PLATFORM.wait([srun], 0.1)
+            if self._dialogue and not arrived:  # srun gives its stdin to every task.
+                srun.send(b"".join(dict.fromkeys(self._dialogue(self.heard).values())))
+            PLATFORM.wait([srun], 0.05)
 
-    def _route(self, stream: int, line: bytes) -> None:
+    def _hear(self, stream: int, line: bytes) -> None:
         labelled = _LABELLED.fullmatch(line)
         if labelled is None:
             if b"error" in line and not self._node_of:
@@ -139,7 +141,9 @@ class _Step:
             return
         task, text = labelled.groups()
         words = text.decode("ascii", "replace").split()
-        said = words[1:] if len(words) == 3 and words[0] == self._order.marker.strip("@") else None
+        said = (
+            words[1:] if len(words) == 3 and words[0] == self._request.marker.strip("@") else None
+        )
         if said and said[0] == "node":
             self._node_of[task] = said[1]
         elif (node := self._node_of.get(task)) in self.heard:
@@ -151,9 +155,7 @@ class _Step:
                 self._settle(node, "died", int(said[1]) if said else None)
 
     def _settle(self, node: str, ending: Ending, status: int | None) -> None:
-        self._deliver(
-            node, self._order.report(self.via(node), self.heard.pop(node), ending, status)
-        )
+        self._deliver(node, Answer(self._slurm.via(node), self.heard.pop(node), ending, status))
 
     def _end(self, srun: Process) -> None:
         """Let srun end the job itself. Killed outright, it would leave the nodes allocated."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from kernodeck._check.optional._burn import burnt_gpus
 from kernodeck._fleet.node_names import fold
+from kernodeck._gpu.rdma_ports import described, fabric_ports
 from kernodeck._gpu.usable_gpus import usable_gpus
 from kernodeck._model.batch import Batch, Entry
 from kernodeck._model.evidence import Evidence
@@ -27,6 +28,7 @@ FACTS = {
     "nvlinks_up": "the number of working NVLinks",
     "ecc": "ECC",
     "slowed_gpus": "the number of GPUs that are hot or slowed down",
+    "rdma_ports": "the set of active RDMA ports",
 }
 
 
@@ -64,18 +66,19 @@ class Fleet:
             "gpu_count": (len(report.devices) or None) if listed is None else len(listed),
             "gpu_name": model or None,
         }
-        for among, facts in (("", known), (model, _hardware_facts(gpus))):
+        alike = _hardware_facts(gpus)
+        alike["rdma_ports"] = None if e.rdma.ports is None else described(fabric_ports(e.rdma))
+        for among, facts in (("", known), (model, alike)):
             for fact, value in facts.items():
                 if value is not None:
                     self._facts[fact, among][node] = value
         self.reports[node] = report if self._keep_evidence else replace(report, _evidence=_slim(e))
 
-    def batch(self) -> Batch:
+    def batch(self, **further: object) -> Batch:
+        """`further` are more keys for the JSON."""
         entries = tuple(Entry(node, self.reports[node]) for node in self._nodes)
-        return Batch(
-            entries,
-            {"groups": to_data(groups_of(entries)), "odd_ones_out": to_data(self.oddities())},
-        )
+        summary = {"groups": groups_of(entries), "odd_ones_out": self.oddities(), **further}
+        return Batch(entries, to_data(summary))
 
     def oddities(self) -> list[Oddity]:
         found = []
@@ -126,11 +129,11 @@ def _slim(evidence: Evidence) -> Evidence:
 
 
 def warnings_of(entries: Iterable[Entry]) -> list[tuple[Finding, list[str]]]:
-    """Each kind of warning about the hardware, as the first node gave it, and all that have it."""
+    """Each kind of warning about hardware or network, as the first node gave it, and all with it."""
     found: dict[tuple[str, str | None], tuple[Finding, dict[str, None]]] = {}
     for entry in entries:
         for finding in entry.report.findings:
-            if finding.severity == "warning" and finding._stage in ("hardware", "burn"):
+            if finding.severity == "warning" and finding._stage in ("hardware", "burn", "network"):
                 kind = finding.code, finding.next_step
                 found.setdefault(kind, (finding, {}))[1][entry.name] = None
     return [(finding, list(nodes)) for finding, nodes in found.values()]

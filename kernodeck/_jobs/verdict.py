@@ -75,7 +75,8 @@ def judge_job(evidence: JobEvidence) -> Verdict:
     # A mask that came too late is behind whatever followed. A bad loss may be only a symptom.
     early = [] if job.interrupted_by else [f for f in silent if f._tier == Tier.PREREQUISITE]
     # Remarks about the install belong to a check.
-    matches = (m for m in engine.remark_matches(Case(evidence)) if m.rule.cause.layer == "program")
+    of_a_job = ("program", "distributed")
+    matches = (m for m in engine.remark_matches(Case(evidence)) if m.rule.cause.layer in of_a_job)
     remarks = (finding for match in matches for finding in match.findings)
     findings = [*early, *ending, *silent, *_lesser_failures(evidence, failures, errors), *remarks]
     verdict = Verdict(evidence, failures, _ordered(findings))

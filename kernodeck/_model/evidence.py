@@ -10,6 +10,7 @@ from typing import Literal
 from kernodeck._model import facts
 from kernodeck._model.binaries import Binaries
 from kernodeck._model.description import Description
+from kernodeck._model.network import Rdma
 from kernodeck._model.plan import Plan, Target
 from kernodeck._model.requirements import Limits, Requirements
 from kernodeck._model.run import Run, Word
@@ -77,6 +78,7 @@ class Evidence:
     kernel: facts.Kernel = field(default_factory=facts.Kernel)
     libcuda: facts.Libcuda = field(default_factory=facts.Libcuda)
     nvml: facts.Nvml = field(default_factory=facts.Nvml)
+    rdma: Rdma = field(default_factory=Rdma)
     smi: facts.Smi | None = None
     description: Description | None = None
     binaries: Binaries = field(default_factory=Binaries)

@@ -14,4 +14,5 @@ PASSED_GRACE_S = 0.3  # A passing check waits no longer for facts that only add 
 WORTH_STARTING_S = 0.5  # With less time left, no further worker is started.
 CHECK_RESERVE_S = 3.0  # The least that is kept for each optional check that is still to come.
 ALL_REDUCE_S = 30.0  # An all-reduce that takes longer is taken for hung.
+NETWORK_SILENCE_S: float = 60  # The default timeout of `fleet --network`, for each of its steps.
 CONNECT_S = 10  # For reaching a node of a fleet, before its own deadline starts.

@@ -38,6 +38,7 @@ LaunchProblem = Literal[
     "silent",
     "node_state",
     "no_allocation",
+    "pod_state",
     "interrupted",
 ]
 

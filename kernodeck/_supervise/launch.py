@@ -16,7 +16,7 @@ from kernodeck._supervise.process import PLATFORM, Process
 from probe_worker.protocol import BOOTSTRAP, GATE
 
 # Sent only to a worker whose job names one of their probes, so that the rest fits in a pipe.
-LARGE_PACKAGES = ("watch", "burn", "binaries")
+LARGE_PACKAGES = ("watch", "burn", "binaries", "network")
 IN_FOLDER = 'p=$0; case $p in */*) [ -d "$p" ] && p=$p/bin/python;; esac; exec "$p" "$@"'
 # `read` takes one line and no more, so the rest of stdin is left for Python.
 READ_VARIABLES = 'IFS= read -r kernodeck_line; eval "$kernodeck_line"; exec "$0" "$@"'

@@ -12,13 +12,14 @@ SENTINEL_GRACE_S = 1.0  # Lets the worker's own timer print the stack first.
 SIGKILL = 9
 
 
-def start_sentinel(limit_s: float | None) -> None:
+def start_sentinel(limit_s: float | None, passes_stdin_on: bool = False) -> int | None:
     """Fork a process that kills the worker when stdin closes or time is up.
 
     It serves where the parent's kernel cannot reach the worker: behind ssh or docker, on macOS.
+    If it is to pass on what it reads, this returns the pipe from which the worker gets that.
     """
     if sys.platform == "win32":
-        return
+        return None
     import select
     import signal
 
@@ -27,13 +28,18 @@ def start_sentinel(limit_s: float | None) -> None:
         os.setpgid(0, 0)
     except OSError:
         pass  # Already a session leader, and so a group leader.
+    pipe = os.pipe() if passes_stdin_on else None
     if os.fork():
-        return
+        if pipe:
+            os.close(pipe[1])
+        return pipe[0] if pipe else None
     try:
         # Sent to the group, these are for the worker.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
-        os.closerange(1, 1024)
+        if pipe:
+            os.dup2(pipe[1], 1)
+        os.closerange(2 if pipe else 1, 1024)
         end = time.monotonic() + (float("inf") if limit_s is None else limit_s + SENTINEL_GRACE_S)
         started: list[int] = []
         while time.monotonic() < end:
@@ -42,12 +48,21 @@ def start_sentinel(limit_s: float | None) -> None:
             if os.getppid() != worker:
                 break
             started = found or started
-            if select.select([0], [], [], 0.05)[0] and not os.read(0, 4096):
+            if select.select([0], [], [], 0.05)[0] and not _read_stdin(passes_stdin_on):
                 break
         _kill(started)
         os.killpg(worker, SIGKILL)
     finally:
         os._exit(0)
+
+
+def _read_stdin(pass_on: bool) -> bool:
+    """False once it has closed, or the worker has."""
+    try:
+        data = os.read(0, 4096)  # A pipe takes so much in one piece.
+        return bool(os.write(1, data) if data and pass_on else data)
+    except OSError:
+        return False
 
 
 def end_descendants() -> None:

@@ -52,7 +52,7 @@ def test_few_descriptors_only_narrow_the_fan_out(tmp_path):
 
 
 def test_the_help_gives_the_real_fan_out():
-    assert "over ssh. Default: 32." in " ".join(run("fleet", "--help").stdout.split())
+    assert "with --slurm. Default: 32." in " ".join(run("fleet", "--help").stdout.split())
 
 
 @pytest.mark.parametrize(

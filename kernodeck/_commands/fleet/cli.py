@@ -1,12 +1,15 @@
 """`kernodeck fleet`."""
 
-import os
 import sys
+import threading
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from kernodeck._formats.text import Style
+from kernodeck._model import limits
 from kernodeck._model.plan import Plan, Target
 from kernodeck._support.errors import UsageError
 from kernodeck._terminal import checking, live, options
@@ -15,9 +18,14 @@ from kernodeck._terminal.output import Terminal, interruptible
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from kernodeck._commands.fleet.routes import Reach
+    from kernodeck._fleet.network.verdict import Network
+    from kernodeck._fleet.node_check import NodeRequest
+    from kernodeck._fleet.summary import Fleet
     from kernodeck._model.batch import Batch
 
 FAN_OUT = 32
+Show = Callable[[Callable[[], str]], None]
 
 
 @click.command("fleet")
@@ -34,11 +42,28 @@ FAN_OUT = 32
     "--srun-option", "srun_options", multiple=True, metavar="OPTION", help="Such as --gres=gpu:8."
 )
 @click.option(
+    "--via", metavar="CMD", help="Reach them through a wrapper, such as 'docker exec -i {node}'."
+)
+@click.option(
+    "--kubernetes", "selector", metavar="SELECTOR", help="Check the pods with these labels."
+)
+@click.option(
+    "--kubectl-option",
+    "kubectl_options",
+    multiple=True,
+    metavar="OPTION",
+    help="Such as --namespace=ml.",
+)
+@click.option("--container", metavar="NAME", help="In each pod. Default: the one with GPUs.")
+@click.option(
     "--jobs",
     type=click.IntRange(1, 256),
     default=FAN_OUT,
     metavar="N",
-    help=f"Nodes to check at once over ssh. Default: {FAN_OUT}.",
+    help=f"Nodes to check at once, except with --slurm. Default: {FAN_OUT}.",
+)
+@click.option(
+    "--network", is_flag=True, help="Run collectives between the nodes, and name the one at fault."
 )
 @click.option(
     "--burn", is_flag=True, help="Load every GPU as `kernodeck burn` does, and compare the nodes."
@@ -52,13 +77,14 @@ def command(**given: Any) -> None:
     \b
     Examples:
       kernodeck fleet --nodes 'gpu[001-512]' --python /opt/env --quick
-      kernodeck fleet --slurm --srun-option=--gres=gpu:8 --all-devices
+      kernodeck fleet --slurm --srun-option=--gres=gpu:8 --network
+      kernodeck fleet --kubernetes app=trainer --all-devices
       kernodeck fleet --nodes 'gpu[01-16]' --python /opt/env --burn
     """
     from kernodeck._commands.fleet import render as rendering
+    from kernodeck._commands.fleet.routes import reach_of
     from kernodeck._fleet.node_check import NodeRequest
     from kernodeck._fleet.summary import Fleet, groups_of
-    from kernodeck._model.report import Report
 
     with options.usage_errors():
         if sys.platform == "win32":
@@ -66,81 +92,103 @@ def command(**given: Any) -> None:
         if len(given["python"]) > 1:
             raise UsageError("fleet takes one --python")
         python, *_ = given["python"] or ["python3"]
-        order = NodeRequest.of(Target(python, env=options.variables_of(given)), _plan(given))
-        wanted, nodes = options.output_of(given), _nodes(given)
+        request = NodeRequest.of(Target(python, env=options.variables_of(given)), _plan(given))
+        wanted, reach = options.output_of(given), reach_of(given)
+        if given["network"] and len(reach.nodes) < 2:
+            raise UsageError("--network needs at least two nodes")
     terminal = Terminal(wanted.form)
-    fleet = Fleet(list(nodes), wanted.details or wanted.form == "markdown")
-    failed = 0
+    fleet = Fleet(reach.nodes, wanted.details or wanted.form == "markdown")
+    speeds: list[str] = []
+    further: dict[str, Any] = {"kubernetes_nodes": reach.machines} if given["selector"] else {}
 
-    def deliver(node: str, report: Report) -> None:
-        nonlocal failed
-        fleet.add(node, report)
-        failed += not report.ok
-        show(lambda: rendering.progress(len(fleet.reports), len(nodes), failed, terminal.style))
+    def as_text(batch: "Batch", style: Style) -> str:
+        groups = groups_of(batch.entries)
+        sections = [
+            rendering.machines_of(groups, reach.machines, style) if given["selector"] else "",
+            "".join(f"  {style.wrap(sentence, 2)}\n" for sentence in speeds),
+            rendering.render(groups, fleet.oddities(), style),
+        ]
+        if "network" in further:
+            from kernodeck._commands.fleet import render_network
+
+            sections.insert(2, render_network.rows(further["network"], style))
+            sections.append(render_network.conclusion(further["network"], reach.machines, style))
+        return "\n".join(filter(None, sections))
 
     with interruptible() as cancel:
         with live.display(terminal) as show:
-            show(lambda: rendering.progress(0, len(nodes), 0, terminal.style))
-            if given["slurm"]:
-                from kernodeck._fleet import slurm
+            _check_each(request, reach, fleet, cancel, show, terminal.style)
+            if given["burn"]:
+                from kernodeck._fleet import burns
 
-                partition = [f"--partition={given['partition']}"] if given["partition"] else []
-                slurm.check_nodes(
-                    order, nodes, [*partition, *given["srun_options"]], cancel, deliver
-                )
-            else:
-                from kernodeck._fleet import ssh
+                fleet.reports = burns.compared(fleet.reports)
+                speeds += burns.summary(fleet.reports)
+            if given["network"]:
+                further["network"] = _test_network(request, reach, fleet, cancel, show, given)
+        checking.deliver_all(fleet.batch(**further), wanted, terminal, as_text)
 
-                flags = [f"-o{option}" for option in given["ssh_options"]]
-                ssh.check_nodes(order, list(nodes), given["jobs"], flags, cancel, deliver)
-        speeds = ""
-        if given["burn"]:
-            from kernodeck._fleet import burns
 
-            fleet.reports = burns.compared(fleet.reports)
-            sentences = burns.summary(fleet.reports)
-            speeds = "".join(f"  {terminal.style.wrap(one, 2)}\n" for one in sentences)
+def _check_each(
+    request: "NodeRequest",
+    reach: "Reach",
+    fleet: "Fleet",
+    cancel: threading.Event,
+    show: Show,
+    style: Style,
+) -> None:
+    from kernodeck._commands.fleet.render import progress
+    from kernodeck._fleet.node_check import Answer, Unreached
 
-        def as_text(batch: "Batch", style: Style) -> str:
-            verdicts = rendering.render(groups_of(batch.entries), fleet.oddities(), style)
-            return f"{speeds}\n{verdicts}" if speeds else verdicts
+    failed = 0
 
-        checking.deliver_all(fleet.batch(), wanted, terminal, as_text)
+    def deliver(node: str, answer: Answer | Unreached) -> None:
+        nonlocal failed
+        report = request.report(answer)
+        fleet.add(node, report)
+        failed += not report.ok
+        show(lambda: progress(len(fleet.reports), len(reach.nodes), failed, style))
+
+    show(lambda: progress(0, len(reach.nodes), 0, style))
+    reach.route.call(request, reach.nodes, cancel, deliver)
+
+
+def _test_network(
+    request: "NodeRequest",
+    reach: "Reach",
+    fleet: "Fleet",
+    cancel: threading.Event,
+    show: Show,
+    given: dict[str, Any],
+) -> "Network":
+    """Among the nodes that passed. Every report in `fleet` gains the stage."""
+    from kernodeck._fleet.network.preflight import Preflight
+    from kernodeck._fleet.network.verdict import judge, with_network
+
+    preflight = Preflight(request.target, request.plan, lambda line: show(lambda: f"  {line}"))
+    reports = {node: fleet.reports[node] for node in reach.nodes}
+    for node, report in reports.items():
+        if report.ok:
+            preflight.admit(node, report, reach.machines.get(node, node), given["force"])
+    preflight.run(reach.route, cancel)
+    network = judge(preflight, reports)
+    fleet.reports = {one.name: with_network(reports[one.name], one) for one in network.nodes}
+    return network
 
 
 def _plan(given: dict[str, Any]) -> Plan:
     plan = options.plan_of(given, hardware=True)
+    if given["network"]:
+        if plan.device in ("mps", "xpu"):
+            raise UsageError("--network uses NCCL on NVIDIA's and AMD's GPUs, or --device cpu")
+        plan = replace(
+            plan,
+            all_devices=plan.device != "cpu" and given["device_index"] is None,
+            timeout=given["timeout"] or limits.NETWORK_SILENCE_S,
+        )
     if given["burn"]:
         return with_burn(plan, given)
-    if given["seconds"] is not None or given["size"] or given["force"]:
-        raise UsageError("--seconds, --size and --force need --burn")
+    if given["seconds"] is not None or given["size"]:
+        raise UsageError("--seconds and --size need --burn")
+    if given["force"] and not given["network"]:
+        raise UsageError("--force needs --burn or --network")
     return plan
-
-
-def _nodes(given: dict[str, Any]) -> dict[str, str]:
-    """Each node, with its state in Slurm if that is the engine."""
-    import shutil
-
-    from kernodeck._fleet import node_names, slurm
-
-    texts = [
-        *given["ranges"],
-        *([node_names.in_file(given["nodes_file"])] if given["nodes_file"] else []),
-    ]
-    if not given["slurm"]:
-        if given["partition"] or given["srun_options"]:
-            raise UsageError("--partition and --srun-option need --slurm")
-        if not texts:
-            raise UsageError("name the nodes with --nodes or --nodes-file, or use --slurm")
-        named = node_names.expand("\n".join(texts))
-        if not shutil.which("ssh"):
-            raise UsageError("there is no ssh on PATH")
-        return dict.fromkeys(named, "")
-    if given["ssh_options"]:
-        raise UsageError("--ssh-option cannot go with --slurm")
-    own = [os.environ["SLURM_JOB_NODELIST"]] if "SLURM_JOB_NODELIST" in os.environ else []
-    named = node_names.expand("\n".join(texts or own)) if texts or own else []
-    states = slurm.node_states(given["partition"])
-    return {
-        node: states.get(node, "unknown") for node in named or node_names.expand("\n".join(states))
-    }

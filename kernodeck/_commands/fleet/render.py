@@ -1,11 +1,12 @@
 """A fleet at a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from kernodeck._check.health import missed_sensors, unchecked_gpus
 from kernodeck._fleet.node_names import fold
 from kernodeck._fleet.summary import FACTS, Group, Oddity, failed_gpus, warnings_of
 from kernodeck._formats import text
+from kernodeck._formats.table import table
 from kernodeck._model.report import Finding
 from kernodeck._model.text import printable
 
@@ -26,6 +27,16 @@ def render(groups: list[Group], oddities: list[Oddity], style: text.Style) -> st
     lines += ["", f"{passed} of {sum(group.count for group in groups)} nodes passed."]
     lines += map(style.wrap, _left_out(groups))
     return "\n".join([*lines, *(line for group in groups for line in _cause(group, style))]) + "\n"
+
+
+def machines_of(groups: list[Group], machines: Mapping[str, str], style: text.Style) -> str:
+    """The Kubernetes node that each pod is on."""
+    rows = [
+        [style.mark(_status(group)), entry.name, machines.get(entry.name, "none yet"), group.code]
+        for group in groups
+        for entry in group._members
+    ]
+    return "\n".join(table(("", "Pod", "Node", "Verdict"), rows, style)) + "\n"
 
 
 def _left_out(groups: list[Group]) -> Iterator[str]:
@@ -52,7 +63,8 @@ def _oddity(odd: Oddity) -> str:
 def _warning(finding: Finding, nodes: list[str], style: text.Style) -> Iterator[str]:
     example = f" (as seen on {printable(nodes[0])})" if len(nodes) > 1 else ""
     yield f"    [{finding.code}] {fold(nodes)}{example}"
-    yield "      " + style.wrap(f"{finding.summary} {finding.next_step}", 6)
+    wording = finding._local or finding
+    yield "      " + style.wrap(f"{wording.summary} {wording.next_step}", 6)
 
 
 def _cause(group: Group, style: text.Style) -> Iterator[str]:

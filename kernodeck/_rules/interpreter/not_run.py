@@ -1,5 +1,7 @@
 """A target that was not to be run, or a node that was not to be had."""
 
+import os
+
 from kernodeck._model.plan import STAGES
 from kernodeck._model.report import Finding
 from kernodeck._model.text import private
@@ -13,7 +15,7 @@ from kernodeck._rules.hang_or_crash import (
     where,
 )
 from kernodeck._rules.interpreter.launch import INTERPRETER_BROKEN, INTERPRETER_NOT_FOUND
-from kernodeck._text.phrases import pattern
+from kernodeck._text.phrases import Text, pattern
 
 NOT_CHECKED = CAUSES["not_checked"]
 NODE_UNREACHABLE = CAUSES["node_unreachable"]
@@ -24,7 +26,6 @@ STATE_SUFFIXES = {
     "#": "powering up",
     "!": "about to power down",
     "%": "powering down",
-    "$": "reserved for maintenance",
     "@": "waiting for a reboot",
     "^": "rebooting",
     "-": "planned for a job",
@@ -68,6 +69,9 @@ def refused(case: Case) -> Findings:
         yield code.finding(
             summary, "Correct --partition or --srun-option, or name only free nodes."
         )
+    elif problem == "pod_state":
+        summary = f"This pod is not running{private(f': {detail}', '')}."
+        yield code.finding(summary, "See why with kubectl describe pod, or narrow the selector.")
     elif problem == "none_found":
         yield INTERPRETER_NOT_FOUND.finding(
             "No Python environment was found.", "Name a folder that holds some."
@@ -77,10 +81,13 @@ def refused(case: Case) -> Findings:
 def _slurm_state(state: str) -> Finding:
     """sinfo gives a word, and may add a sign to it."""
     word, sign = "".join(filter(str.isalpha, state))[:20], state[-1:]
-    if word in ("idle", "powereddown", "poweringdown", "poweringup") and sign != "*":
+    if word in ("idle", "powereddown", "poweringdown", "poweringup") and sign not in "*$":
         summary = f"Slurm has this node as {STATE_SUFFIXES.get(sign, word)}."
         return NOT_CHECKED.finding(summary, "Check it when it is ready.", action="none")
-    if word in ("allocated", "completing", "mixed", "reserved", "planned") and sign != "*":
+    if (word in ("reserved", "maint") and sign != "*") or sign == "$":
+        step = "Name the reservation with --srun-option=--reservation=NAME, or check it over ssh."
+        return NOT_CHECKED.finding("Slurm has this node in a reservation.", step)
+    if word in ("allocated", "completing", "mixed", "planned") and sign != "*":
         summary = "Slurm has given this node to other jobs."
         step = "Check it when it is free, or over ssh."
         return NOT_CHECKED.finding(summary, step, action="none")
@@ -117,3 +124,32 @@ def cut_off(case: Case) -> Findings:
 def ssh_failed(case: Case) -> Findings:
     if case.evidence.target.reparsed and case.run.exit_status == 255 and not case.run.greeted:
         yield NODE_UNREACHABLE.finding("ssh could not reach the machine, or not log in.")
+
+
+KUBECTL_WAS_REFUSED = pattern("cannot create resource", "cannot get resource")
+KUBECTL_LOST_THE_POD = pattern(
+    "error from server",
+    "unable to upgrade connection",
+    "error dialing backend",
+    "unable to connect to the server",
+    "the connection to the server",
+    "error reading from error stream",
+    "websocket: close",
+)
+
+
+@NODE_UNREACHABLE.rule(
+    *STAGES, "burn", "links", needs_stage=True, kinds=("error", "crash"), tier=Tier.PREREQUISITE
+)
+def kubectl_failed(case: Case) -> Findings:
+    """1 is kubectl's own status, with its reason on stderr."""
+    run, via = case.run, case.evidence.target.via
+    if not via or os.path.basename(via[0]) != "kubectl" or run.exit_status != 1:
+        return
+    said = Text(run.output)
+    if said.has(KUBECTL_WAS_REFUSED):
+        step = "Ask for a role that may get and create pods/exec in this namespace."
+        yield NOT_CHECKED.finding("Kubernetes does not let you run commands in this pod.", step)
+    elif said.has(KUBECTL_LOST_THE_POD):
+        summary = "kubectl could not reach this pod, or lost its connection."
+        yield NODE_UNREACHABLE.finding(summary, "See whether its node is Ready: kubectl get nodes.")

@@ -1,0 +1,1 @@
+"""What `fleet` runs on a node to learn about its network."""
