@@ -17,6 +17,8 @@ from kernodeck._model.report import Finding, Report, to_data
 from kernodeck._rules.case import Case
 from kernodeck._rules.hardware.readings import is_slowed, links_up
 
+# A GPU with more than both of these in use is somebody's. Our own context takes less.
+IN_USE_MIB, IN_USE_SHARE = 2048, 0.05
 # What nodes are compared by: the name in the JSON, and the words for it.
 FACTS = {
     "driver": "the driver",
@@ -53,6 +55,7 @@ class Fleet:
     def __init__(self, nodes: list[str], keep_evidence: bool) -> None:
         self._nodes, self._keep_evidence = nodes, keep_evidence
         self.reports: dict[str, Report] = {}
+        self.in_use: set[str] = set()
         # Each node's value, by fact and by the model of GPU among which it is compared.
         self._facts: dict[tuple[str, str], dict[str, str | int]] = defaultdict(dict)
 
@@ -72,6 +75,8 @@ class Fleet:
             for fact, value in facts.items():
                 if value is not None:
                     self._facts[fact, among][node] = value
+        if _is_in_use(report):
+            self.in_use.add(node)
         self.reports[node] = report if self._keep_evidence else replace(report, _evidence=_slim(e))
 
     def batch(self, **further: object) -> Batch:
@@ -89,6 +94,17 @@ class Fleet:
                 nodes = fold(node for node, own in values.items() if own == value)
                 found.append(Oddity(fact, value, counts[0][0], nodes, count == counts[0][1]))
         return found
+
+
+def _is_in_use(report: Report) -> bool:
+    """An integrated GPU's memory is the host's, so its use says nothing."""
+    e = report._evidence
+    seen = (gpu for one in (e, *e.gpu_parts) for gpu in (*one.torch.gpus, *one.libcuda.gpus))
+    sizes = ((gpu.memory_total_mib, gpu.memory_free_mib) for gpu in report.devices)
+    return not any(gpu.integrated for gpu in seen) and any(
+        total and free is not None and total - free > max(IN_USE_MIB, IN_USE_SHARE * total)
+        for total, free in sizes
+    )
 
 
 def _hardware_facts(gpus: list[GpuHealth]) -> dict[str, str | int | None]:

@@ -168,7 +168,8 @@ def _test_network(
     reports = {node: fleet.reports[node] for node in reach.nodes}
     for node, report in reports.items():
         if report.ok:
-            preflight.admit(node, report, reach.machines.get(node, node), given["force"])
+            is_in_use = node in fleet.in_use and not given["force"]
+            preflight.admit(node, report, reach.machines.get(node, node), is_in_use)
     preflight.run(reach.route, cancel)
     network = judge(preflight, reports)
     fleet.reports = {one.name: with_network(reports[one.name], one) for one in network.nodes}

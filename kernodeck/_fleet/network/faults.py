@@ -22,6 +22,7 @@ NOT_CHECKED, NODE_UNREACHABLE = CAUSES["not_checked"], CAUSES["node_unreachable"
 WRONG_RESULT = CAUSES["wrong_result"]
 
 PLACES = {
+    "listen": "while it opened a port",
     "device": "while its GPUs started",
     "join": "while the ranks connected",
     "small": "in a small all-reduce",

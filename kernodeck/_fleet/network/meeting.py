@@ -80,19 +80,15 @@ class Turn:
         yield from self._try_plain_tcp()
         if not self._silent and self._are_connected():
             yield from self._all_reduce()
-        outcome = self._outcome()  # Before the ranks are killed, which makes their peers fail.
+        self.meeting = self._outcome()  # Before the ranks are killed, which makes their peers fail.
         for agent in self._agents:
             agent.order(stop=self._round)
-        running = [agent for agent in self._agents if agent not in self._silent]
         yield from until(
-            lambda: all(one.is_gone or one.has_stopped(self._round) for one in running),
+            lambda: all(one.is_gone or one.has_stopped(self._round) for one in self._agents),
             self._timeout_s,
         )
-        lost = tuple(one.node for one in self._agents if not one.has_stopped(self._round))
-        self.meeting = outcome
-        if lost or self._silent:
-            lost = tuple(dict.fromkeys([*lost, *(one.node for one in self._silent)]))
-            self.meeting = Meeting(outcome.nodes, "lost", culprits=lost, sides=self._sides)
+        if lost := tuple(one.node for one in self._agents if not one.has_stopped(self._round)):
+            self.meeting = Meeting(self.meeting.nodes, "lost", culprits=lost, sides=self._sides)
 
     def _try_plain_tcp(self) -> Waiting:
         """All try the leader, and the leader tries the second."""
@@ -177,6 +173,9 @@ class Turn:
         def failed(fault: Fault, culprits: Sequence[str] = ()) -> Meeting:
             return Meeting(nodes, fault, None, tuple(culprits), self._sides, stage, has_hung)
 
+        if self._silent:
+            stage, has_hung = "listen", not any(side.errors for side in self._sides.values())
+            return failed("failed", [agent.node for agent in self._silent])
         if any(map(_is_wrong, journals)):
             return failed("wrong_values")
         result = load(Step, journals[0].facts.get("step"))
@@ -196,7 +195,8 @@ class Turn:
     def _read_ranks(self, side: Side) -> None:
         agent = side.agent
         journals = [agent.part(f"{self._round}.rank{gpu}") for gpu in agent.gpus or (0,)]
-        side.errors = [stage.error for j in journals for stage in j.stages if stage.error]
+        every = (agent.part(self._listener), agent.part(self._knock), *journals)
+        side.errors = [stage.error for j in every for stage in j.stages if stage.error]
         lines = [str(line) for j in journals for line in j.facts.get("nccl", {}).values()]
         side.output = "\n".join([*lines, *(j.exit[1] for j in journals if j.exit)])
         if agent.gpus:

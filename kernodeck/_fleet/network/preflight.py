@@ -15,8 +15,6 @@ from kernodeck._supervise.transcript import Transcript
 
 HEARTBEAT_S = 1.0
 LEAVE_WITHIN_S = 3.0
-# A GPU with more than both of these in use is somebody's. Our own context takes less.
-IN_USE_MIB, IN_USE_SHARE = 2048, 0.05
 
 
 class Preflight:
@@ -34,16 +32,11 @@ class Preflight:
         self._hang_up = threading.Event()
         self._beat_at = 0.0
 
-    def admit(self, node: str, report: Report, machine: str, force: bool) -> None:
+    def admit(self, node: str, report: Report, machine: str, is_in_use: bool) -> None:
         gpus = [gpu for gpu in report.devices if gpu.status == "ok"]
-        sizes = [(gpu.memory_total_mib, gpu.memory_free_mib) for gpu in gpus]
-        is_in_use = any(
-            total and free is not None and total - free > max(IN_USE_MIB, IN_USE_SHARE * total)
-            for total, free in sizes
-        )
         if report.runtime.system != "Linux" or not (gpus or self.plan.device == "cpu"):
             self.left_out[node] = "unable"
-        elif is_in_use and not force:
+        elif is_in_use:
             self.left_out[node] = "in_use"
         else:
             self.agents[node] = Agent(node, tuple(gpu.index for gpu in gpus))
