@@ -22,6 +22,7 @@ test-fast: $(DEV)
 test-rigs: torch
 	$(BIN)/python -m fixtures.environments oldest newest numpy2 cpu models
 	$(BIN)/python -m fixtures.managers
+	$(BIN)/python -m fixtures.kubernetes
 	$(PYTEST) -n 2 --dist loadfile -m rig
 
 test-windows: $(DEV)

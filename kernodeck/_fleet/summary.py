@@ -99,7 +99,8 @@ class Fleet:
 def _is_in_use(report: Report) -> bool:
     """An integrated GPU's memory is the host's, so its use says nothing."""
     e = report._evidence
-    seen = (gpu for one in (e, *e.gpu_parts) for gpu in (*one.torch.gpus, *one.libcuda.gpus))
+    seen = [*e.torch.gpus, *e.libcuda.gpus]
+    seen += (gpu for part in e.gpu_parts for gpu in (*part.torch.gpus, *part.libcuda.gpus))
     sizes = ((gpu.memory_total_mib, gpu.memory_free_mib) for gpu in report.devices)
     return not any(gpu.integrated for gpu in seen) and any(
         total and free is not None and total - free > max(IN_USE_MIB, IN_USE_SHARE * total)

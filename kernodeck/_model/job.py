@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 from kernodeck._model import facts
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.live_job import Activity, Visit
+from kernodeck._model.network import Rdma
 from kernodeck._model.report import Report
 from kernodeck._model.requirements import Requirements
 from kernodeck._model.run import Error, Frame, LibraryName, Link, Word
@@ -261,6 +262,7 @@ class Job:
     oom_kills: int = 0  # Processes that Linux killed on this machine meanwhile, for lack of RAM.
     write_error: int | None = None  # The errno with which its output was lost.
     unwatched: Unwatched = field(default_factory=Unwatched)
+    rdma: Rdma = field(default_factory=Rdma)  # Read only if NCCL chose sockets on this machine.
     follow_ups: tuple[FollowUp, ...] = ()
     requires_gpu: bool = False
     locate_command: str | None = None  # The same command line with --locate.

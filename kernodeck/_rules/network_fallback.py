@@ -18,12 +18,10 @@ LOW_MEMLOCK_KIB = 64 << 10
 
 @NETWORK_FALLBACK.remark()
 def in_the_output(case: Case) -> Findings:
-    text = case.text
+    text, rdma = case.text, case.job.rdma if case.job else case.evidence.rdma
     if case.event is None and case.job:
         text = Text("\n".join(line for line in case.evidence.log.splitlines() if "NCCL" in line))
-    if text.has(NETWORK) and (
-        found := fallback(choice_in(text), case.evidence.rdma, case.variables)
-    ):
+    if text.has(NETWORK) and (found := fallback(choice_in(text), rdma, case.variables)):
         yield found
 
 

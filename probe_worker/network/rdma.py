@@ -19,7 +19,11 @@ CAP_IPC_LOCK = 1 << 14
 
 
 def describe(session: Session) -> None:
-    session.facts("rdma", ports=ports("/"), memlock_kib=or_none(_memlock_kib))
+    session.facts("rdma", **facts())
+
+
+def facts() -> dict[str, object]:
+    return {"ports": ports("/"), "memlock_kib": or_none(_memlock_kib)}
 
 
 def ports(root: str) -> list[dict[str, object]]:

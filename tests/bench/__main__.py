@@ -8,6 +8,7 @@ import venv
 from pathlib import Path
 
 from tests.bench.attach import attach
+from tests.bench.network import network
 from tests.bench.programs import run
 from tests.bench.rivals import faults, startup, tools
 from tests.bench.services import fleet, health, readyz
@@ -95,6 +96,7 @@ BENCHMARKS = {
         health,
         readyz,
         fleet,
+        network,
         run,
         attach,
         faults,

@@ -157,7 +157,7 @@ def test_slurm_lists_the_nodes_that_it_cannot_have(slurm, tmp_path):
         check=True,
         timeout=60,
     )
-    with clusters.daemon(*slurm, "srun", "-w", "n3", "sleep", "100", log=tmp_path / "job"):
+    with clusters.daemon(*slurm, "srun", "-w", "n3", "-c4", "sleep", "100", log=tmp_path / "job"):
         assert idle(slurm, 2)
         text = fleet("--nodes", "n[1-5]", *options, enter=slurm)
     assert list(verdicts(text).values()) == [
@@ -169,3 +169,25 @@ def test_slurm_lists_the_nodes_that_it_cannot_have(slurm, tmp_path):
     ]
     assert len(json.loads(text)["reports"][0]["devices"]) == 16
     assert idle(slurm, 3)
+
+
+def test_slurm_gives_the_cpus_and_the_nodes_of_a_reservation(slurm, tmp_path):
+    note = f"echo $SLURM_CPUS_ON_NODE > {tmp_path}/$SLURMD_NODENAME; exit 127"
+    python = clusters.node_python(tmp_path / "python", "x", {"x": note})
+    options = ("--slurm", "--nodes=n[1,3-4]", "--python", python, "--all-devices", "--json")
+    reached = "interpreter_not_found"
+    create = "create reservation ReservationName=ours StartTime=now Duration=10 Users=root"
+    subprocess.run([*slurm, "scontrol", *create.split(), "Nodes=n[3-4]", "Flags=maint"], check=True)
+    try:
+        outside = verdicts(fleet(*options, enter=slurm))
+        inside = verdicts(fleet(*options, "--srun-option=--reservation=ours", enter=slurm))
+    finally:
+        subprocess.run([*slurm, "scontrol", "delete", "ReservationName=ours"], timeout=60)
+    assert outside == {"n1": reached, "n3": "not_checked", "n4": "not_checked"}
+    assert inside == {"n1": "not_checked", "n3": reached, "n4": reached}
+    assert (tmp_path / "n3").read_text() == "4\n"
+    in_a_job = fleet(
+        *options, enter=[*slurm, "salloc", "--quiet", "--nodelist=n[3-4]", "-N2", "-c3"]
+    )
+    assert verdicts(in_a_job) == inside
+    assert (tmp_path / "n3").read_text() == "3\n"

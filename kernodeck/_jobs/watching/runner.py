@@ -9,6 +9,7 @@ from kernodeck._check.collect.shell import current_shell
 from kernodeck._jobs.watching import signals as receiving
 from kernodeck._jobs.watching.command_line import resolve
 from kernodeck._jobs.watching.ending import Ending
+from kernodeck._jobs.watching.rdma import rdma_behind
 from kernodeck._jobs.watching.relay import Relay
 from kernodeck._jobs.watching.watch_folder import WatchFolder
 from kernodeck._jobs.watching.watchdog import STARTUP_S, TICK_S, Watchdog
@@ -233,5 +234,6 @@ class Attempt:
             oom_kills=_oom_kills() - self._earlier_oom_kills,
             write_error=self._relay.write_error,
             unwatched=watchdog.unwatched.result(),
+            rdma=rdma_behind(self._relay.log),
         )
         return JobEvidence(how.target, shell=current_shell(), log=self._relay.log, job=job)
