@@ -57,10 +57,13 @@ class History:
                         f"The installer of an earlier fix is still running, as process {pid}. "
                         "Wait for it to end."
                     )
-                shutil.rmtree(self.copy, ignore_errors=True)  # A search that was killed left it.
+                self.remove_the_copy()  # A search that was killed has left it.
                 yield
         except filelock.Timeout:
             raise Unusable("Another `kernodeck fix` is changing this environment.") from None
+
+    def remove_the_copy(self) -> None:
+        shutil.rmtree(self.copy, ignore_errors=True)
 
     def note_installer(self, pid: int) -> None:
         """If kernodeck is killed its lock goes, but the installer works on."""

@@ -8,6 +8,7 @@ import venv
 from pathlib import Path
 
 from tests.bench.attach import attach
+from tests.bench.mend import mend
 from tests.bench.network import network
 from tests.bench.programs import run
 from tests.bench.rivals import faults, startup, tools
@@ -100,6 +101,7 @@ BENCHMARKS = {
         run,
         attach,
         faults,
+        mend,
     )
 }
 

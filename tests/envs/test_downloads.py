@@ -98,7 +98,16 @@ def test_it_is_run_only_when_named(download, reason, armed, ran):
 
 @pytest.mark.parametrize(
     "command",
-    ["--quick", "health", "fix --yes", "devices", "envs .venv --only", "run job.py", "run tool"],
+    [
+        "--quick",
+        "health",
+        "fix --yes",
+        "fix --yes job.py",
+        "devices",
+        "envs .venv --only",
+        "run job.py",
+        "run tool",
+    ],
 )
 def test_no_command_runs_it(command, armed, ran, tmp_path):
     made_elsewhere(armed, ran)

@@ -38,9 +38,13 @@ def about(pin):
     return name, version, {f"{name}/__init__.py": source}, requires
 
 
-def publish(folder, dated=True):
+def add_to(folder):
     for pin in RELEASES:
         package_index.add_wheel(folder, *about(pin))
+
+
+def publish(folder, dated=True):
+    add_to(folder)
     days = {pin: day for pin, (_, _, day) in RELEASES.items()}
     package_index.publish_wheels(folder, days if dated else None)
     return folder.as_uri()

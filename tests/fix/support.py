@@ -5,11 +5,13 @@ import json
 import os
 import pty
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
 
 from fixtures import package_index
+from tests.fix import releases
 from tests.snapshots import steady
 from tests.support import KERNODECK, script, valid
 
@@ -124,6 +126,40 @@ class Real(Broken):
         return [
             path for path in paths if not path.is_symlink() and path.read_bytes() == text.encode()
         ]
+
+
+class App(Real):
+    """A sound environment that uv manages, to which `has` adds releases and a program."""
+
+    def __init__(self, prefix, home, index, pip):
+        super().__init__(prefix, home, index, pip)
+        shutil.rmtree(self.site / "sympy-1.12.dist-info")
+        self.add("sympy", "1.14.0", SYMPY)
+        self.command = self.command[:4]
+        self.use_uv()
+
+    def has(self, *pins, script):
+        for pin in ("hub==2.6", "util==2.0", *pins):
+            self.add(*releases.about(pin))
+        (self.home / "app.py").write_text(script)
+        self.files = files_of(self.prefix)
+        return self
+
+    def mend(self, *options):
+        result = self.fix("--yes", "--details", *options, "--", "app.py")
+        assert not (self.prefix / ".kernodeck-undo/trial").exists()
+        changes = result["changes"]
+        result["new"] = {p["name"]: p["after"] for c in changes for p in c["packages"]}
+        result["trials"] = [(t["kind"], t["result"]) for c in changes for t in c["trials"]]
+        return result
+
+    @property
+    def runs(self):
+        return len((self.home / "runs").read_text())
+
+    @property
+    def is_unchanged(self):
+        return files_of(self.prefix) == self.files
 
 
 def files_of(folder):

@@ -1,17 +1,18 @@
 """`kernodeck fix -- COMMAND` with real uv and pip, against the index of `releases.py`."""
 
 import json
-import shutil
+import os
 import signal
 import socket
 import stat
+import subprocess
 
 import pytest
 
 from fixtures import package_index
 from kernodeck._fix.packages import installed
 from tests.fix import releases
-from tests.fix.support import SYMPY, Real, files_of
+from tests.fix.support import SYMPY, App
 from tests.support import alive, eventually, run
 
 rig = pytest.mark.rig
@@ -23,39 +24,9 @@ def dated(tmp_path_factory):
     return releases.publish(tmp_path_factory.mktemp("index"))
 
 
-class App(Real):
-    def has(self, *pins, script):
-        for pin in ("hub==2.6", "util==2.0", *pins):
-            self.add(*releases.about(pin))
-        (self.home / "app.py").write_text(script)
-        self.files = files_of(self.prefix)
-        return self
-
-    def mend(self, *options):
-        result = self.fix("--yes", "--details", *options, "--", "app.py")
-        assert not (self.prefix / ".kernodeck-undo/trial").exists()
-        changes = result["changes"]
-        result["new"] = {p["name"]: p["after"] for c in changes for p in c["packages"]}
-        result["trials"] = [(t["kind"], t["result"]) for c in changes for t in c["trials"]]
-        return result
-
-    @property
-    def runs(self):
-        return len((self.home / "runs").read_text())
-
-    @property
-    def is_unchanged(self):
-        return files_of(self.prefix) == self.files
-
-
 @pytest.fixture
 def app(make_venv, tmp_path, dated, pip):
-    one = App(make_venv("my env"), tmp_path, dated, pip)
-    shutil.rmtree(one.site / "sympy-1.12.dist-info")
-    one.add("sympy", "1.14.0", SYMPY)
-    one.command = one.command[:4]
-    one.use_uv()
-    return one
+    return App(make_venv("my env"), tmp_path, dated, pip)
 
 
 def test_it_keeps_the_projects_pin_and_says_how_the_fix_lasts(app, snapshot):
@@ -235,6 +206,27 @@ def test_without_a_network_nothing_changes(app):
     assert (result["outcome"], app.is_unchanged) == ("failed", True)
     assert "The search cannot go on" in result["said"]
     assert "secret" not in result["said"]
+
+
+@rig
+@pytest.mark.skipif(os.geteuid() != 0, reason="mounting a small disk needs root")
+def test_a_disk_that_the_copy_fills(app):
+    for number in range(20):
+        (app.site / f"data{number}.bin").write_bytes(bytes(100_000))
+    app.has("legacy==1.0", script="import legacy")
+    app.prefix.rename(app.home / "saved")
+    app.prefix.mkdir()
+    script = """
+        mount -t tmpfs -o size=3m none "my env" && cp -a saved/. "my env" || exit 77
+        "$@" --yes -- app.py
+        test ! -e "my env/.kernodeck-undo/trial" &&
+            diff -r --no-dereference -x __pycache__ -x .kernodeck-undo saved "my env"
+    """
+    command = ["unshare", "--mount", "sh", "-c", script, "sh", *app.command]
+    result = subprocess.run(command, env=app.env, capture_output=True, text=True, timeout=300)
+    if result.returncode == 77 or result.stderr.startswith("unshare:"):
+        pytest.skip("this machine allows no mount")
+    assert (result.returncode, "No space left on device" in result.stdout) == (0, True)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=rig)])

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -14,7 +15,9 @@ import pytest
 from fixtures import package_index
 from tests.fix import first_format
 from tests.fix.support import SYMPY, files_of
+from tests.support import ROOT
 
+RELEASED = "b32b1bf"  # The last commit that wrote the first format.
 ALL_IS_BACK = "The environment is as it was"
 
 
@@ -237,3 +240,29 @@ def test_the_first_format_after_a_kill(real):
     (real.site / "sympy/core.py").write_text("# mine")
     undo(real)
     assert (len(real.holders_of("# mine")), files_of(real.prefix)) == (1, files)
+
+
+@pytest.mark.rig
+def test_a_fix_by_the_released_kernodeck_is_undone(real):
+    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASED], capture_output=True)
+    if archive.returncode:
+        pytest.skip("this needs the repository's history")
+    (released := real.home / "released").mkdir()
+    subprocess.run(["tar", "x"], cwd=released, input=archive.stdout, check=True, timeout=60)
+    files = files_of(real.prefix)
+    command = [sys.executable, "-m", "kernodeck", *real.command[1:], "--yes"]
+    subprocess.run(command, cwd=released, env=real.env, check=True, timeout=300)
+    assert '"record_version": 1' in (real.prefix / ".kernodeck-undo/1/record.json").read_text()
+    assert ALL_IS_BACK in undo(real)
+    assert files_of(real.prefix) == files
+
+
+def test_the_undo_of_an_environment_that_is_not_trusted(broken):
+    """This one was made in another folder, so its undo folder may be a stranger's."""
+    broken.fix("--yes")
+    prefix = broken.prefix.rename(broken.home / ".venv")
+    files = files_of(prefix)
+    del broken.command[2:4]
+    result = broken.fix("--undo", "--yes")
+    assert (result["outcome"], files_of(prefix)) == ("refused", files)
+    assert "name it with --python" in result["said"]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from fixtures import old_pins
 from fixtures.environments import HOME
 from kernodeck._fix.packages import differences, installed
 from tests.support import linux, run, valid
@@ -85,3 +86,19 @@ def test_an_uninstalled_sympy_a_deleted_module_and_a_mismatched_torchvision(copy
     assert python(prefix, "-m", "pip", "install", "-q", "--no-deps", "torchvision==0.28.0") == 0
     assert_fixed(prefix, "extension_mismatch", "import torchvision")
     assert changed(prefix, before) in ([], ["sympy"])  # A later sympy may have been published.
+
+
+@pytest.mark.parametrize("pin", ["flask==2.0.3", "openai==1.30.1", "xarray==2023.1.0"])
+def test_one_old_pin_and_the_rest_of_today(pin):
+    original = state_of("cuda")
+    with old_pins.project(pin) as folder:
+        prefix = folder / ".venv"
+        before = installed(str(prefix))
+        ended = run("fix", "--python", prefix, "--yes", "--", "app.py", cwd=folder, timeout=1200)
+        assert (ended.returncode, "So that the fix lasts" in ended.stdout) == (0, True), (
+            ended.stdout
+        )
+        assert python(prefix, folder / "app.py") == 0
+        assert len(changed(prefix, before)) <= 3
+        assert not {"torch", pin.partition("==")[0]} & set(changed(prefix, before))
+    assert state_of("cuda") == original

@@ -33,6 +33,7 @@ from kernodeck._model.plan import Plan, Target
 from kernodeck._model.text import local
 from kernodeck._packages.managers import Manager
 from kernodeck._terminal.output import Terminal
+from tests.fix import releases
 from tests.fix.support import files_of
 from tests.support import KERNODECK, check, eventually, simulator, valid
 
@@ -136,6 +137,7 @@ TOOLS = {
 def url(tmp_path_factory):
     root = tmp_path_factory.mktemp("index")
     pips = sorted(managers.WHEELS.glob("pip-*.whl"))
+    releases.add_to(root / "pypi")
     package_index.publish(root, pips)
     package_index.publish_channel(root / "channel", pips[-1])
     with package_index.serving(root) as address:
@@ -192,8 +194,8 @@ class Project:
         variables = {**self.machine, "KERNODECK_TORCH_INDEX": self.env["KERNODECK_TORCH_INDEX"]}
         return check(self.prefix, device=device, env=variables, timeout=120)
 
-    def fix(self, *options):
-        command = [KERNODECK, "fix", "--python", self.prefix, "--timeout=120", "--yes", "--json"]
+    def fix(self, *options, timeout=("--timeout=120",)):
+        command = [KERNODECK, "fix", "--python", self.prefix, *timeout, "--yes", "--json"]
         more = {"cwd": self.home, "env": self.env, "stdout": subprocess.PIPE, "timeout": 600}
         return valid(json.loads(subprocess.run([*command, *options], **more).stdout), "fix")
 
@@ -240,6 +242,37 @@ def test_another_build_by_fix_and_its_undo_then_as_printed(name, url, tmp_path):
     project.follow(finding)
     project.assert_mended(before, "cuda")
     assert not (project.folder / ".pixi/envs/default").exists()
+
+
+ADD = {
+    "pip": ".venv/bin/python -m pip install",
+    "uv project": "uv add",
+    "poetry": "poetry add",
+    "pixi": "pixi add --pypi",
+    "conda": "env/bin/python -m pip install",
+}
+
+
+@pytest.mark.parametrize("name", ADD)
+def test_the_search_mends_a_program_through_each_tool(name, url, tmp_path):
+    project = Project(name, url, tmp_path)
+    project.shell(f"{ADD[name]} legacy && {project.tool.sync}", project.folder)
+    (app := project.folder / "app.py").write_text("import legacy")
+    before, files = installed(str(project.prefix)), files_of(project.folder)
+    assert project.fix("--", app, timeout=())["outcome"] == "fixed"
+    assert differences(before, installed(str(project.prefix))) == [Difference("hub", "2.6", "1.1")]
+    assert project.fix("--undo", "--quick")["outcome"] == "undone"
+    assert files_of(project.folder) == files
+    project.fix("--", app, timeout=())
+    project.shell(f"{project.tool.sync} && {project.prefix}/bin/python app.py", project.folder)
+
+
+def test_the_search_says_that_it_leaves_condas_packages_alone(url, tmp_path, capfd):
+    project = Project("conda", url, tmp_path)
+    (project.site / "sympy-1.14.0.dist-info/INSTALLER").write_text("conda")
+    (app := project.folder / "app.py").write_text("from sympy import gone")
+    assert project.fix("--", app, timeout=())["outcome"] == "refused"
+    assert "sympy stays: conda installed it" in capfd.readouterr().err
 
 
 def send_elsewhere(name, project, other):

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from fixtures.environments import installed_python
+from tests.fix import releases
+from tests.fix.support import App
 from tests.support import ROOT, TORCH_PYTHON, valid
 
 pytestmark = pytest.mark.rig
@@ -34,7 +36,7 @@ def sources(tmp_path_factory):
 
 @pytest.mark.parametrize(("source", "version"), [("wheel", "3.10"), ("git", NEWEST)])
 @pytest.mark.parametrize("tool", TOOLS)
-def test_it_installs_and_runs(tool, source, version, sources, tmp_path):
+def test_it_installs_and_runs(tool, source, version, sources, tmp_path, make_venv):
     python = installed_python(version) or pytest.skip(f"Python {version} is not installed")
     if source == "git" and not (ROOT / ".git").exists():
         pytest.skip("this is not a clone")
@@ -63,3 +65,8 @@ def test_it_installs_and_runs(tool, source, version, sources, tmp_path):
     assert report["execution"]["loss"] == 196
     assert not list(tmp_path.rglob("site-packages/torch"))
     assert len(list(tmp_path.rglob("kernodeck/report.schema.json"))) >= 1
+
+    app = App(make_venv("app"), tmp_path, releases.publish(tmp_path / "index"), pip=tmp_path)
+    app.command[0] = tmp_path / "bin/kernodeck"
+    app.has("model==1.0", script="import model")
+    assert app.fix("--yes", "--", tmp_path / "app.py")["outcome"] == "fixed"

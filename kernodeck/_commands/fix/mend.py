@@ -14,7 +14,7 @@ from kernodeck._fix.outcome import Attempt, Outcome, Result
 from kernodeck._fix.packages import Difference
 from kernodeck._fix.search import project, resolver
 from kernodeck._fix.search.copy import Copy
-from kernodeck._fix.search.errors import Interrupted, Obstacle
+from kernodeck._fix.search.errors import Impossible, Interrupted, Obstacle
 from kernodeck._fix.search.failure import Failure
 from kernodeck._fix.search.goals import Goal
 from kernodeck._fix.search.ideas import Ideas
@@ -26,6 +26,7 @@ from kernodeck._fix.snapshot import Unusable, refuse_linked_packages
 from kernodeck._model.text import shareable
 from kernodeck._packages.applicable import fix_command, why_not_here, why_not_this_step
 from kernodeck._packages.shell import real_path
+from kernodeck._supervise.launch import LaunchError
 
 MOST_SEARCHES = 4  # After a new build of PyTorch, the next failure gets a search of its own.
 
@@ -158,8 +159,8 @@ class Mender:
             dialogue.show(render_search.ended(trial, style))
 
         dialogue.show("")
-        copy = Copy(self._evidence.python, history.copy, self._cancel)
         try:
+            copy = Copy(self._evidence.python, history.copy, self._cancel)
             lab = Lab(
                 self._goal, self._evidence, constraints, copy, self._cancel, history.note_installer
             )
@@ -172,11 +173,11 @@ class Mender:
                 on_end=on_end,
             )
             proof = search.run()
-        except (Obstacle, OSError) as error:
+        except (Obstacle, Impossible, LaunchError, OSError) as error:
             dialogue.say(f"The search cannot go on, and has changed nothing. {error}")
             return "failed"
         finally:
-            copy.remove()
+            history.remove_the_copy()
         if proof:
             return proof
         dialogue.say(render_search.nothing_found(trials, search.reached_its_bound))

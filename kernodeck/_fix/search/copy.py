@@ -93,9 +93,6 @@ class Copy:
                 raise Impossible(f"it would write into {target}, through a link")
             os.symlink(target, twin)
 
-    def remove(self) -> None:
-        shutil.rmtree(self.prefix, ignore_errors=True)
-
     def _make(self, path: str, twin: str) -> None:
         source = os.path.join(self._original, path)
         if os.path.lexists(twin):

@@ -20,7 +20,7 @@ MOST_TRIALS, MOST_RUNS, MOST_MINUTES = 40, 15, 30
 KEPT_FOR_SHRINKING = 10  # Trials.
 MOST_RELEASES = 64
 # A candidate's rank is the number of packages that it changes, up to LARGE, and these on top.
-LARGE, OFFENCE = 7, 8
+LARGE, OFFENCE, MET_BEFORE = 7, 8, 3
 DETOUR: Mapping[Progress, int] = {"elsewhere": 2, "earlier": 4}
 
 Result = Literal["works", "same", "earlier", "elsewhere", "later", "breaks", "impossible"]
@@ -93,6 +93,7 @@ class Search:
         self._waiting: list[Candidate] = []
         self._seen = {State()}
         self._ahead: list[Node] = []
+        self._met: list[Failure] = []
         self._count, self._limit = 0, MOST_TRIALS - KEPT_FOR_SHRINKING
         self.reached_its_bound = False
 
@@ -143,6 +144,10 @@ class Search:
     def _expand(self, node: Node) -> bool:
         """Whether there is anything to try for its failure."""
         assert node.failure
+        if any(map(node.failure.is_like, self._met)):  # Its candidates are waiting already.
+            node = replace(node, handicap=node.handicap + MET_BEFORE)
+        assert node.failure
+        self._met.append(node.failure)
         ideas = Ideas(node.failure, self._lab.enter(node.state), self._constraints).all()
         # A finding's own step is spelled for the real environment only if it was found there.
         usable = [idea for idea in ideas if not (idea.step and node.state.pins)]
@@ -307,7 +312,8 @@ class Search:
         return best
 
     def _mind_the_bounds(self) -> None:
-        has_run_enough = self._runs_a_command and len(self._lab.reports) >= MOST_RUNS
+        # The last run is kept for the real environment.
+        has_run_enough = self._runs_a_command and len(self._lab.reports) >= MOST_RUNS - 1
         if self._count >= self._limit or has_run_enough or time.monotonic() > self._ends_at:
             raise OutOfTrials
 
