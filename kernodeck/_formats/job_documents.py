@@ -34,6 +34,8 @@ def as_markdown(report: ProgramReport) -> str:
         )
     for finding in report.findings:
         lines += markdown.finding_lines(finding)
+    if report._environment:
+        lines += markdown.environment(report._environment)
     return "\n".join(lines) + "\n"
 
 
@@ -46,7 +48,9 @@ def _table(titles: list[str], rows: list[list[str]]) -> Iterator[str]:
 def as_junit(report: ProgramReport) -> str:
     """A case for the job, which carries the verdict, and one for each rank."""
     errors = [finding for finding in report.findings if finding.severity == "error"]
-    cases = [junit.TestCase("job", failures=errors, is_error=report.status == "error")]
+    unseen = report.code if report.code == "not_watched" else None
+    is_error = report.status == "error"
+    cases = [junit.TestCase("job", failures=errors, is_error=is_error, skipped=unseen)]
     for row in report.ranks:
         own = [finding for finding in errors if finding.rank == row.rank]
         unfinished = None if own or row.state == "finished" else job_words.STATES[row.state]

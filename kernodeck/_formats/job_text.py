@@ -2,26 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 
-from kernodeck._formats import job_words, text
-from kernodeck._formats.plot import sparkline
+from kernodeck._formats import job_words, text, training_text
 from kernodeck._formats.rank_table import rank_table, stack_lines
 from kernodeck._formats.table import table
 from kernodeck._model.job import Phase, Program
 from kernodeck._model.program import ProgramReport, RankRow
 from kernodeck._model.text import printable
+from kernodeck._model.units import duration, size
 from kernodeck._ranks.rank_stacks import locate
 
-PLOT_WIDTH, SHOWN_TRACE_LINES = 40, 24
-SHOWN_WAIT_S = 0.001
-SERIES = {
-    "allocated_mib": "GPU allocated",
-    "reserved_mib": "GPU reserved",
-    "process_mib": "Process RAM",
-}
+SHOWN_TRACE_LINES = 24
 
 
 def _seconds(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f} s" if value >= 1 else f"{value * 1000:.3g} ms"
+    return "-" if value is None else duration(value)
 
 
 def _mib(value: float | None) -> str:
@@ -33,7 +27,8 @@ def render(report: ProgramReport, style: text.Style) -> str:
     phases = _phases(program, style)
     if phases and len(report.ranks) > 1:
         phases.insert(1, f"  Rank {report._subject.rank}:")
-    lines = ["", style.paint("kernodeck", bold=True), *phases, *_steps(program, style)]
+    lines = ["", style.paint("kernodeck", bold=True), *phases]
+    lines += training_text.summary(report, style)
     lines += [*_ranks(report, style), *_outputs(report.outputs), *_sweep(report, style), ""]
     colour = "red" if not report.ok else "yellow" if job_words.reservation(report) else "green"
     lines.append(f"{style.paint(job_words.headline(report), colour, bold=True)}  [{report.code}]")
@@ -96,29 +91,6 @@ def _phases(program: Program, style: text.Style) -> list[str]:
     return ["", *table(heading, body, style)] if body else []
 
 
-def _steps(program: Program, style: text.Style) -> Iterator[str]:
-    if program.inputs:
-        shapes = (f"{list(i.shape or ())} {i.dtype} on {i.device}" for i in program.inputs)
-        yield from ("", "  " + style.wrap(f"First inputs: {'; '.join(shapes)}", 2))
-    if program.steps:
-        usual = f", and a usual one {_seconds(program.steady_step_s)}" if program.steps > 1 else ""
-        yield f"  Steps: {program.steps}. The first took {_seconds(program.first_step_s)}{usual}."
-        if (program.data_wait_s or 0) >= SHOWN_WAIT_S:
-            yield f"  A step waits {_seconds(program.data_wait_s)} for its data."
-        if program.peak_allocated_mib is not None and not program.synchronized:
-            yield "  These times leave out work that the GPU had still to do. --sync includes it."
-    for key, name in SERIES.items():
-        values = [value for point in program.memory if (value := getattr(point, key)) is not None]
-        if len(values) > 1:
-            yield f"  {name:<14}{_plot(values, style)}  {min(values):.0f} to {max(values):.0f} MiB"
-
-
-def _plot(values: list[float], style: text.Style) -> str:
-    """A change of under a twentieth stays low, so that noise does not look like a leak."""
-    low, span = min(values), max(max(values) - min(values), max(values) / 20, 1)
-    return sparkline(values, low, low + span, PLOT_WIDTH, style.unicode)
-
-
 def _sweep(report: ProgramReport, style: text.Style) -> list[str]:
     if not report.sweep:
         return []
@@ -131,6 +103,10 @@ def _sweep(report: ProgramReport, style: text.Style) -> list[str]:
         said = f"  It works from {good[0]} to {good[-1]}."
     else:
         said = f"  It works with {good[0]}." if good else "  The first value fails."
+    measured = [row for row in report.sweep if row.sample_mib is not None]
+    if measured and (each := measured[-1].sample_mib) and each > 0:
+        where = "GPU memory" if measured[-1].peak_allocated_mib else "RAM"
+        said += f" Each sample in a batch takes {size(each)} of {where}."
     return [
         "",
         *table(("Value", "Verdict", "Peak GPU MiB", "Peak process MiB", "Step"), rows, style),

@@ -15,8 +15,11 @@ PHASES = {
     "to_device": "move model",
     "load_data": "load data",
     "optimizer_step": "optimizer step",
+    "other": "no phase",
 }
 RESERVATIONS = {
+    "no_training": "it did not train",
+    "loss_diverged": "its loss diverged",
     "gpu_unused": "it did not use the GPU",
     "not_watched": "kernodeck could not watch all of it",
 }

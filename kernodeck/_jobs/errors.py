@@ -14,10 +14,11 @@ from kernodeck._model.event import Event
 from kernodeck._model.job import JobEvidence, Process, Raised
 from kernodeck._model.report import Finding
 from kernodeck._model.run import Link
-from kernodeck._model.text import listed, local, private
+from kernodeck._model.text import local, private
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import Tier
-from kernodeck._rules.jobs.training import MEMORY_GROWTH, growth, operation
+from kernodeck._rules.jobs.memory import out_of_memory
+from kernodeck._rules.jobs.training import operation
 from kernodeck._rules.jobs.wording import at_line, name_of, reworded, when, with_locate
 from kernodeck._rules.program.unknown_error import PROGRAM_FAILED, only_a_wrapper
 from kernodeck._rules.resources.gpu_memory import OUT_OF_MEMORY
@@ -26,7 +27,6 @@ from kernodeck._text.phrases import Text
 JUDGED_PROCESSES = 16
 # Native code prints its reason before it dies of these.
 EXPLAINED_SIGNALS = ("SIGABRT", "SIGILL", "SIGBUS")
-SHOWN_HOLDERS = 3
 PASSED_ON = re.compile(r"Caught \w+ in (DataLoader worker|replica|pin memory)")
 WRAPPER_RULE = f"{PROGRAM_FAILED.name}:{only_a_wrapper.__name__}"
 
@@ -129,6 +129,13 @@ class ErrorJudge:
         who = name_of(process) + " exited" if process else "The command exited"
         place = when(process, process.program.failed_in) if process else ""
         summary = f"{who} with status {status}{place}."
+        if known := self.unseen_errors():
+            return [reworded(known[0], after=summary), *known[1:]]
+        step = "Read the last lines that it printed, above. No Python exception was seen."
+        return [PROGRAM_FAILED.finding(summary, step)]
+
+    def unseen_errors(self) -> list[Finding]:
+        """What the output shows, and no hook has reported."""
         # The exceptions of watched processes are in the output too, and the job survived those.
         survived = {
             finding.code
@@ -136,12 +143,9 @@ class ErrorJudge:
             if one.observed.raised
             for finding in self.in_exception(one, one.observed.raised)
         }
-        # Once the hooks' reports have stopped, even an ordinary exception shows only in the output.
-        found = self.in_output if self._evidence.job.lost_sight else self._known_in_output()
-        if known := [_doubted(f) for f in found if f.code not in survived]:
-            return [reworded(known[0], after=summary), *known[1:]]
-        step = "Read the last lines that it printed, above. No Python exception was seen."
-        return [PROGRAM_FAILED.finding(summary, step)]
+        # Out of the hooks' sight, even an ordinary exception shows only in the output.
+        found = self.in_output if self._evidence.job.ran_unseen else self._known_in_output()
+        return [_doubted(finding) for finding in found if finding.code not in survived]
 
 
 def _opened(link: Link) -> list[Link]:
@@ -198,7 +202,7 @@ def _located(process: Process, raised: Raised) -> str:
 def _refined(finding: Finding, evidence: JobEvidence, raised: Raised) -> Finding:
     """Words and a next step that fit what the program was doing."""
     if finding.code == OUT_OF_MEMORY.name:
-        return _out_of_memory(finding, evidence, raised)
+        return out_of_memory(finding, evidence, raised)
     if finding.code == "index_out_of_range" and evidence.subject.observed.gpu_index is not None:
         return with_locate(finding, evidence, "the operator and its line")
     model, inputs = evidence.subject.observed.model, evidence.subject.program.inputs
@@ -211,40 +215,3 @@ def _refined(finding: Finding, evidence: JobEvidence, raised: Raised) -> Finding
         step = f'Move the model to the GPU before you make its optimizer: model.to("{on_gpu}").'
         return reworded(finding, after=seen, step=step)
     return reworded(finding, after=seen)
-
-
-def _out_of_memory(general: Finding, evidence: JobEvidence, raised: Raised) -> Finding:
-    program, observed = evidence.subject.program, evidence.subject.observed
-    if general.action == "free_gpu" and general.summary != OUT_OF_MEMORY.meaning:
-        return general  # Other processes hold it.
-    if general.summary == OUT_OF_MEMORY.meaning and not program.peak_allocated_mib:
-        # It failed at its first use of the GPU. The follow-up check says who holds the memory.
-        summary = "The GPU had no free memory, though the program had put nothing on it yet."
-        return OUT_OF_MEMORY.finding(summary, confidence="likely")
-    trains = program.phase("backward").begun
-    done = program.phase("optimizer_step" if trains else "forward").finished
-    if raised.phase in ("load_weights", "to_device"):
-        moment = "while loading the weights"
-        step = 'Load them with map_location="cpu", in a lower precision, or use a smaller model.'
-    elif not evidence.subject.ran_a_model:
-        moment, step = "before the first step", "Put less on the GPU at once."
-    elif not done:
-        moment, step = "in the first step", "Use a smaller batch, mixed precision or checkpointing."
-    elif growth(program, "allocated_mib", min_points=2):
-        moment, step = f"after growing for {done} steps", MEMORY_GROWTH.remedy
-    else:
-        moment = f"after {done} steps that did not grow"
-        step = "Look for a batch that is larger than the others, or for another process on the GPU."
-    summary = f"The GPU ran out of memory {moment}."
-    holders = [one for one in observed.memory_holders if one.mib >= 1][:SHOWN_HOLDERS]
-    if holders:
-        held = (
-            f"{one.mib:.0f} MiB in {one.tensors} tensors"
-            + (at_line([one.frame]).replace(", at ", " from ") if one.frame else " from backward()")
-            for one in holders
-        )
-        summary += f" It held {listed(held)}."
-    own = OUT_OF_MEMORY.finding(summary, step, action="change_code", confidence=general.confidence)
-    return with_locate(
-        replace(own, _tier=general._tier), evidence, "the lines that hold the memory"
-    )

@@ -30,7 +30,13 @@ DISK_FULL = CAUSES["disk_full"]
 
 BELOW_THE_PROGRAM = ("interpreter", "package", "import", "build", "driver")
 # A faulty GPU can cause any of these, though each looks like the program's own fault.
-SYMPTOMS = ("program_crash", "program_stalled", "collective_timeout", "non_finite_loss")
+SYMPTOMS = (
+    "program_crash",
+    "program_stalled",
+    "collective_timeout",
+    "non_finite_loss",
+    "non_finite_weights",
+)
 SHOWS_A_STACK = (
     "program_crash",
     "program_stalled",
@@ -122,7 +128,9 @@ def _ending(evidence: JobEvidence, failures: Failures, errors: ErrorJudge) -> li
         return [replace(finding, rank=None) for finding in errors.findings(failures.victims[0])]
     if job.signal:
         return _explained(evidence, "crash")
-    return errors.of_a_status(None, job.exit_status) if job.exit_status else []
+    if job.exit_status:
+        return errors.of_a_status(None, job.exit_status)
+    return errors.unseen_errors() if job.ran_unseen else []  # A pipe into tee hides the status.
 
 
 def _with_our_part(found: list[Finding], job: Job) -> list[Finding]:
@@ -241,7 +249,7 @@ def report_on(verdict: Verdict, further: Sequence[Finding] = ()) -> ProgramRepor
     verdict = replace(verdict, findings=_ordered([*verdict.findings, *further]))
     evidence, error, check = verdict.evidence, verdict.error, verdict.check
     job, process = evidence.job, evidence.subject
-    cause = CAUSES[error.code] if error else NOT_WATCHED if job.lost_sight else PROGRAM_OK
+    cause = CAUSES[error.code] if error else NOT_WATCHED if job.ran_unseen else PROGRAM_OK
     exit_code = cause.exit_code_of_failure if error else 0
     first = verdict.failures.first
     raised = first.raised if first else process.observed.raised
@@ -305,5 +313,7 @@ def _rank_rows(verdict: Verdict) -> Iterator[RankRow]:
             signal=program.signal,
             error_type=raised.public_type if raised else None,
             steady_step_s=program.steady_step_s,
+            account=program.account,
+            peak_allocated_mib=program.peak_allocated_mib,
             _frames=raised.error.frames if raised else tuple(last_frames(process)),
         )

@@ -14,9 +14,17 @@ from kernodeck._model.network import Rdma
 from kernodeck._model.report import Report
 from kernodeck._model.requirements import Requirements
 from kernodeck._model.run import Error, Frame, LibraryName, Link, Word
+from kernodeck._model.training import (
+    BadWeights,
+    Card,
+    GpuUse,
+    Holding,
+    HotLine,
+    LossCurve,
+    PhaseName,
+    TimeShare,
+)
 
-# A range's name is the user's own label. One that looks like a path is cut at its first slash.
-PhaseName = Annotated[str, re.compile(r"[^\\/\x00-\x1f\x7f-\x9f]{1,70}")]
 OFFLOADED_MIB = 64
 # A helper works for a rank or a program. A loader is one of a DataLoader's workers.
 Role = Literal["rank", "program", "launcher", "loader", "helper"]
@@ -72,6 +80,17 @@ class Program:
     memory: tuple[Point, ...] = ()
     peak_allocated_mib: float | None = None
     peak_process_mib: float | None = None
+    mean_period_s: float | None = None  # From the end of one steady step to the end of the next.
+    time_shares: tuple[TimeShare, ...] = ()
+    losses: tuple[LossCurve, ...] = ()
+    account: tuple[Holding, ...] = ()
+    gpu: GpuUse | None = None
+
+    @property
+    def has_host_times(self) -> bool:
+        """Whether its times leave out work that a GPU had still to do."""
+        has_a_gpu = self.peak_allocated_mib is not None or set(self.model_devices) - {"cpu"}
+        return bool(has_a_gpu) and not self.synchronized
 
     def phase(self, name: str) -> Phase:
         return next((phase for phase in self.phases if phase.name == name), Phase(name))
@@ -125,6 +144,16 @@ class Observed:
     gradients_on: bool = False
     has_optimizer: bool = False
     idle_steps: int = 0  # Of an optimizer that changed nothing.
+    unzeroed_steps: int = 0  # In these, backward() added to the gradients of an earlier step.
+    pass_error: Error | None = None  # The first that a forward or backward pass raised.
+    empty_loader: bool = False  # A DataLoader ended before its first batch.
+    compiled: bool = False  # torch.compile has made a graph.
+    cpu_tensor_s: float = 0.0  # Without a model: how long it computed on large tensors on the CPU.
+    non_finite_weights: BadWeights | None = None
+    # What its optimizers need once they have taken a step, by arithmetic.
+    gradients_due_mib: float | None = None
+    state_due_mib: float | None = None
+    cards: tuple[Card, ...] = ()
     late_mask: Word | None = None
     non_finite_step: int | None = None
     non_finite_losses: int = 0
@@ -133,7 +162,7 @@ class Observed:
     training_forwards: int = 0
     forwards_per_batch: int = 1
     timed_steps: int = 0  # The recent steps over which the means are taken.
-    mean_period_s: float | None = None
+    hot_lines: tuple[HotLine, ...] = ()
     gradient_sync_s: float | None = None  # From the last backward() to the optimizer's step.
     located: bool = False  # Whether --locate was at work.
     nan_origin: Operation | None = None
@@ -222,6 +251,7 @@ class Unwatched:
     pythons_with_torch: int = 0
     reason: Literal["flag", "variable"] | None = None  # Such as python -I, or PYTHONPATH replaced.
     remote_tools: tuple[Word, ...] = ()  # Such as ssh.
+    names_python: bool = False  # The command does, so one that was too brief to be seen has run.
 
 
 @dataclass(frozen=True)
@@ -284,6 +314,16 @@ class Job:
     @property
     def was_watched(self) -> bool:
         return bool(self.processes or self.left_out_at)
+
+    @property
+    def ran_unseen(self) -> bool:
+        """Whether the job's work may have been done by a Python that was not watched."""
+        unwatched = self.unwatched
+        if self.lost_sight:
+            return True
+        if self.was_watched:
+            return bool(unwatched.pythons_with_torch) and not self.models
+        return bool(unwatched.pythons or unwatched.remote_tools or unwatched.names_python)
 
     def launch(self, number: int) -> list[Process]:
         return [process for process in self.processes if process.launch == number]

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from kernodeck._model.evidence import Evidence
 from kernodeck._model.job import Job, Process, Program
 from kernodeck._model.report import DETAILS_VERSION, Report, to_data
 from kernodeck._model.run import Frame
+from kernodeck._model.training import Holding
 
 # ended: kernodeck ended it or left it running, and it had done nothing wrong.
 RankState = Literal["finished", "at_fault", "victim", "ended"]
@@ -22,6 +24,8 @@ class RankRow:
     signal: str | None
     error_type: str | None
     steady_step_s: float | None
+    account: tuple[Holding, ...]
+    peak_allocated_mib: float | None
     _frames: tuple[Frame, ...] = field(default=(), repr=False)
 
 
@@ -32,6 +36,9 @@ class SweepRow:
     peak_allocated_mib: float | None
     peak_process_mib: float | None
     step_s: float | None
+    sample_mib: float | None = (
+        None  # If the value is a batch size: the peak's rise for each sample.
+    )
     _value: str = field(default="", repr=False)
 
 
@@ -49,6 +56,7 @@ class ProgramReport(Report):
     _subject: Process = field(repr=False)
     _trace: tuple[str, ...] = field(default=(), repr=False)  # Of the exception that came first.
     _stack: tuple[Frame, ...] = field(default=(), repr=False)  # Of a stall, crash or interruption.
+    _environment: Evidence | None = field(default=None, repr=False)  # For a bug report.
     _setup: Mapping[str, Any] = field(default_factory=dict)  # The command, with secrets masked.
 
     def to_dict(self, *, details: bool = False) -> dict[str, Any]:

@@ -106,12 +106,20 @@ def absence(ranks: Sequence[Process]) -> Absence | None:
 
 def straggler(ranks: Sequence[Process]) -> Straggler | None:
     """Times of day are compared only on one machine. Durations are compared across machines."""
+    if any(map(_runs_ahead, ranks)):
+        return None
     nodes = {process.node for process in ranks}
     groups = (g for node in nodes for g in _by_group([p for p in ranks if p.node == node]))
     found = [_late_to_collectives(members) for members in groups if len(members) > 1]
     if not found or len(nodes) > 1:
         found.append(_waits_least(ranks))
     return max(filter(None, found), key=lambda one: one.share, default=None)
+
+
+def _runs_ahead(process: Process) -> bool:
+    """With NCCL the host does not wait. A rank that reads its loss does, and so only seems late."""
+    uses_nccl = any(not group.name.startswith("gloo:") for group in process.groups)
+    return process.program.has_host_times or (uses_nccl and not process.program.synchronized)
 
 
 def _late_to_collectives(members: Mapping[int, ProcessGroup]) -> Straggler | None:

@@ -10,6 +10,7 @@ from kernodeck._check import optional
 from kernodeck._model.plan import STAGES
 from kernodeck._reports import saved, untrusted
 from kernodeck._reports.burn_changes import burn_changes
+from kernodeck._reports.training_changes import training_changes
 from kernodeck._reports.trial_folder import READABLE_VERSIONS, TRIAL, TRIAL_VERSION
 from kernodeck._rules.cause import CAUSES
 from kernodeck._support import decoding
@@ -169,6 +170,7 @@ def outcome_changes(a: dict[str, Any], b: dict[str, Any]) -> Iterator[Change]:
             differs = before != after
         if differs:
             yield Change(path.rpartition(".")[2], before, after)
+    yield from (Change(*change) for change in training_changes(a, b))
     yield from (Change(*change) for change in burn_changes(a, b))
     errors = [next(reversed(_listed(_at(r, "details.trace"))), None) for r in (a, b)]
     if errors[0] != errors[1] and _at(a, "details") and _at(b, "details"):

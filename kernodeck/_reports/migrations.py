@@ -35,7 +35,9 @@ def _from_version_1(details: dict[str, Any]) -> dict[str, Any]:
         evidence[key] = [_renamed(part, PART_KEYS_OF_1) for part in _objects(evidence, key)]
     # An exception's chain was kept only as the text of its traceback.
     for process in _objects(details.get("job"), "processes"):
-        observed = process.get("observed")
+        observed, program = process.get("observed"), process.get("program")
+        if isinstance(observed, dict) and isinstance(program, dict):
+            program["mean_period_s"] = observed.get("mean_period_s")
         for raised in observed.values() if isinstance(observed, dict) else ():
             if isinstance(raised, dict) and isinstance(raised.get("trace"), list):
                 raised["chain"] = to_data(links_in("\n".join(map(str, raised["trace"]))))

@@ -12,8 +12,8 @@ from typing import Any, TypeVar, get_args
 
 from kernodeck._model.evidence import Part
 from kernodeck._model.facts import GpuName
-from kernodeck._model.job import PhaseName
 from kernodeck._model.report import Finding, Wording
+from kernodeck._model.training import PhaseName
 from kernodeck._packages import packages
 from kernodeck._rules.cause import CAUSES
 

@@ -18,12 +18,16 @@ def find(uuid: str | None, address: str | None = None) -> NvidiaGpu | AmdGpu | N
 
     Its `sensors()` and `everything()` give plain values, which load as a `GpuHealth`.
     """
-    gpus: list[NvidiaGpu | AmdGpu] = [*_nvidia_gpus(start_nvml()[0]), *amd_gpus("/")]
+    gpus = every_gpu()
     for key, wanted in (("uuid", uuid), ("address", address)):
         for gpu in gpus:
             if wanted and str(gpu.identity.get(key)).lower() == wanted.lower():
                 return gpu
     return None
+
+
+def every_gpu() -> list[NvidiaGpu | AmdGpu]:
+    return [*_nvidia_gpus(start_nvml()[0]), *amd_gpus("/")]
 
 
 def amd_gpus(root: str) -> list[AmdGpu]:

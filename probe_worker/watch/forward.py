@@ -28,6 +28,7 @@ def watch_forward(phases: Phases, torch: Any) -> None:
             return False
         recorder.wake()
         recorder.note_device(parameter)
+        recorder.account.note_model(module)
         if "inputs" not in seen:
             given = tensors_in([arguments[1:], keywords], torch.Tensor)
             seen["inputs"], seen["model"] = list(map(_described, given)), _described(parameter)

@@ -59,6 +59,14 @@ class Gpus:
         current, opened = gpu.current_device(), self._with_a_context()
         return [current] if current in opened or not opened else opened
 
+    def cards(self, indices: list[int]) -> list[dict[str, object]]:
+        """Asking for a device's properties opens no context on it. Older releases give no UUID."""
+        found = map(self.started().get_device_properties, indices)
+        return [
+            {"uuid": str(getattr(one, "uuid", "")), "total_mib": one.total_memory >> 20}
+            for one in found
+        ]
+
     def _with_a_context(self) -> list[int]:
         """Intel's GPUs share one context."""
         gpu = self.started()

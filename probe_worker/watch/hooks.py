@@ -26,12 +26,7 @@ if TYPE_CHECKING:
 
 MASKS = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 CALLS = {
-    "torch": {
-        "load": "load_weights",
-        "save": "save",
-        "nn.Module.load_state_dict": "load_weights",
-        "utils.data.dataloader._BaseDataLoaderIter.__next__": "load_data",
-    },
+    "torch": {"load": "load_weights", "save": "save", "nn.Module.load_state_dict": "load_weights"},
     "safetensors.torch": {"load_file": "load_weights", "save_file": "save"},
     "transformers.modeling_utils": {
         "PreTrainedModel.from_pretrained": "load_weights",
@@ -58,6 +53,7 @@ def install(imports: ImportWatcher, recorder: Recorder, rank: Rank, locate: bool
         if_possible(_watch_ranges, phases, torch)
         if_possible(watch_training, phases, torch)
         if_possible(_watch_moves, phases, torch)
+        if_possible(_watch_loaders, phases, torch)
         if_possible(_watch_captures, recorder.gpus, rank, torch)
         if_possible(_watch_threads, recorder)
         wrap_calls("torch", torch)
@@ -76,7 +72,7 @@ def install(imports: ImportWatcher, recorder: Recorder, rank: Rank, locate: bool
 
 def _watch_process_groups(phases: Phases, rank: Rank, c10d: Any) -> None:
     def joining(*_: object) -> bool:
-        phases.recorder.wake()
+        rank.joining()
         return True
 
     def leaving(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
@@ -110,10 +106,20 @@ def _watch_moves(phases: Phases, torch: Any) -> None:
             target = device.index if device and device.type in KINDS else None
         if type(target) is int:
             phases.recorder.gpus.asked_for = target
+        phases.recorder.account.note_model(arguments[0])  # It may not fit.
         return True
 
     for path in ("nn.Module.to", "nn.Module.cuda"):
         replace_function(torch, path, lambda move: phases.timed("to_device", move, note_target))
+
+
+def _watch_loaders(phases: Phases, torch: Any) -> None:
+    def asking(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        phases.recorder.asks_for_a_first_batch = getattr(arguments[0], "_num_yielded", None) == 0
+        return True
+
+    path = "utils.data.dataloader._BaseDataLoaderIter.__next__"
+    replace_function(torch, path, lambda fetch: phases.timed("load_data", fetch, asking))
 
 
 def _watch_captures(gpus: Gpus, rank: Rank, torch: Any) -> None:

@@ -68,3 +68,14 @@ def describe_callers(outbox: Outbox, error: BaseException) -> None:
 
 def _session(channel: Any) -> Session:
     return Session(channel, Job(()), SearchPath(list(sys.path), [], set()), float("inf"))
+
+
+def release_of(torch: Any) -> tuple[int, ...]:
+    """Such as (2, 3)."""
+    return tuple(map(int, torch.__version__.split(".")[:2]))
+
+
+def has_compiled() -> bool:
+    """Whether torch.compile has made a graph, inside which the hooks see nothing."""
+    dynamo = sys.modules.get("torch._dynamo.utils")
+    return bool(dynamo and dynamo.counters.get("stats", {}).get("unique_graphs"))

@@ -18,6 +18,7 @@ import time
 
 from probe_worker.watch import other_thread
 from probe_worker.watch.guard import if_possible, safely
+from probe_worker.watch.identity import release_of
 from probe_worker.watch.recorder import Recorder
 
 TYPE_CHECKING = False
@@ -30,6 +31,7 @@ TICK_S = 0.25
 MIN_QUIET_S, MAX_QUIET_S = 1.0, 60.0
 MAX_GROUPS, MAX_CALLS = 8, 32
 LOCK_WAIT_S = 2.0
+RECORDER_SIZE, RECORDS_BY_DEFAULT = "2000", (2, 7)  # The size is that release's own default.
 
 
 class Rank:
@@ -52,6 +54,12 @@ class Rank:
     def spawned_as(self, index: int) -> None:
         self._outbox.facts("process", spawn_index=index)
         self._dump_stack_when_ended()
+
+    def joining(self) -> None:
+        """Turn NCCL's flight recorder on. Later releases warn of this variable's name."""
+        self._recorder.wake()
+        if release_of(self._recorder.torch) < RECORDS_BY_DEFAULT:
+            os.environ.setdefault("TORCH_NCCL_TRACE_BUFFER_SIZE", RECORDER_SIZE)
 
     def joined(self, c10d: Any) -> None:
         self._recorder.wake()
@@ -84,8 +92,7 @@ class Rank:
     def _start_thread(self) -> None:
         if not self._has_thread:
             self._has_thread = True
-            # Unlike a threading.Thread, this is not in threading.enumerate().
-            _thread.start_new_thread(if_possible, (self._keep_watch,))
+            other_thread.start(self._keep_watch)
 
     def _keep_watch(self) -> None:
         """Reading the whole recorder takes some 60 ms, so slow steps must not cause it each time."""
@@ -127,7 +134,7 @@ class Rank:
         position = self._outbox.progress.position().hex()
         snapshot: dict[str, object] = {"answers": request.decode("ascii"), "position": position}
         if _thread.get_ident() != self._main_thread and other_thread.is_readable():
-            snapshot["frames"] = other_thread.frames(self._main_thread)
+            snapshot["frames"] = other_thread.look(self._main_thread, other_thread.described)
             snapshot["in_flight"] = if_possible(self._exception_in_flight)
         groups = if_possible(self._read_groups)
         if groups is None:  # Earlier collectives must not pass for its latest.

@@ -10,13 +10,18 @@ import time
 import traceback
 
 from probe_worker.errors import describe, describe_chain
-from probe_worker.watch import guard, identity
+from probe_worker.watch import guard, identity, other_thread
+from probe_worker.watch.account import Account
 from probe_worker.watch.gpus import Gpus
-from probe_worker.watch.guard import entries_of, if_possible
+from probe_worker.watch.guard import entries_of, if_possible, safely
+from probe_worker.watch.losses import Losses
 from probe_worker.watch.outbox import Outbox
+from probe_worker.watch.own_code import calling_line
 from probe_worker.watch.progress_file import NO_PHASE
+from probe_worker.watch.sampler import Sampler
+from probe_worker.watch.step_clock import StepClock
 from probe_worker.watch.steps import MIB, Steps, peak_resident_mib, resident_mib
-from probe_worker.watch.values import Values, is_finite
+from probe_worker.watch.values import Values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,6 +49,11 @@ class Recorder:
         self.open: dict[str, float] = {}  # The phases that have begun, and when.
         self.seen: dict[str, Any] = {}  # Further facts, sent as they are.
         self.on_non_finite: list[Callable[[Any], object]] = []  # Each is given the first such loss.
+        self.after_a_save: list[Callable[[], object]] = []
+        self.at_the_end: list[Callable[[], object]] = []  # Of a program that has not failed.
+        self.further_facts: list[Callable[[], dict[str, object]]] = []
+        self.account = Account()
+        self.asks_for_a_first_batch = False
 
     def start(self) -> None:
         self.open.clear()
@@ -53,11 +63,13 @@ class Recorder:
         self.values.forget()
         self._last_finished = NO_PHASE
         self._raised: tuple[object, str] | None = None  # An exception's mark, and its phase.
-        self._has_failed = self._exits_badly = False
+        self._has_failed = self._exits_badly = self._has_finished = False
         self._unread_losses = 0
         self._main_thread = _thread.get_ident()
         self._started_at = self._losses_due = self._message_due = time.perf_counter()
-        self._step_began = self._backward_began = self._data_s = 0.0
+        self._step_began = self._backward_began = 0.0
+        self._losses, self.clock = Losses(), StepClock(self._started_at)
+        self.sampler = Sampler(self.clock)
         self.outbox.open()
         identity.introduce(self.outbox)
         identity.describe_interpreter(self.outbox, self._folder)
@@ -78,6 +90,7 @@ class Recorder:
         """A DataLoader's worker is no rank. Its errors are raised again in the process it serves."""
         self.outbox.facts("process", loads_data=True)
         self.active = self._may_wake = False
+        self.sampler.stop()
 
     def importing(self) -> None:
         """A large library takes many seconds to import, and that is no stall."""
@@ -88,6 +101,13 @@ class Recorder:
         if self.torch_facts:
             self.outbox.facts("torch", imported=True, **self.torch_facts)
             if_possible(identity.describe_packages, self.outbox)
+        if self.torch and self.active:
+            if_possible(self.sampler.start, self.torch)
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether the program's tensors may be looked at. After a failure, its GPU may be at fault."""
+        return self.active and not (self._has_failed or self._exits_badly or self._has_finished)
 
     @property
     def steps(self) -> int:
@@ -117,8 +137,10 @@ class Recorder:
         if self._sync and name != "load_data":  # A loader works while the GPU does.
             self._synchronize()
         self.open[name] = now = time.perf_counter()
+        self.clock.enter(name, now)
         phase["begun"] += 1
         if name in MODEL_PHASES:
+            self.sampler.has_a_model = True
             self._step_began = self._step_began or now
             if name == "backward":
                 self._backward_began = now
@@ -132,11 +154,15 @@ class Recorder:
             self._synchronize()
         now, phase = time.perf_counter(), self.phases[name]
         began_at = self.open.pop(name)
+        self.clock.leave(name, now)
         if isinstance(error, StopIteration) and name == "load_data":
             phase["begun"] -= 1  # The end of an epoch.
+            if self.asks_for_a_first_batch:
+                self.seen["empty_loader"] = True
         elif error is not None:
             if self._phase_of(error) is None:  # Only the innermost phase counts.
                 self._raised = (_mark_of(error), name)
+                self._note_a_failed_pass(name, error)
         else:
             self._finished(phase, began_at, now)
         self._post(phase)
@@ -146,43 +172,50 @@ class Recorder:
         if now > self._message_due:
             self.send()
 
+    def _note_a_failed_pass(self, name: str, error: BaseException) -> None:
+        """The program may catch it and go on."""
+        if name in MODEL_PHASES and isinstance(error, Exception) and "pass_error" not in self.seen:
+            stack = other_thread.described(list(other_thread.outward_from(sys._getframe())))
+            self.seen["pass_error"] = {**describe(error), "frames": stack}
+
     def _finished(self, phase: dict[str, Any], began_at: float, now: float) -> None:
         name = phase["name"]
         phase["finished"] += 1
         phase["seconds"] += now - began_at
         self._last_finished = phase["number"]
-        if name == "load_data":
-            self._data_s += now - began_at
-        elif name == "optimizer_step":
+        ends_a_step = name == "optimizer_step" or (name == "forward" and not self._training.count)
+        if name == "optimizer_step":
             sync_s = began_at - self._backward_began if self._backward_began else 0.0
-            self._training.add(self._step_began, now, self._data_s, sync_s, self.memory)
-            self._step_began, self._backward_began, self._data_s = now, 0.0, 0.0
-        elif name == "forward" and not self._training.count:
-            self._inference.add(began_at, now, self._data_s, 0.0, self.memory)
-            self._data_s = 0.0
+            own_s, lap = now - self._step_began, self.clock.end_lap(now)
+            self._training.add(own_s, sync_s, lap, self.memory)
+            self._step_began, self._backward_began = now, 0.0
+        elif ends_a_step:
+            self._inference.add(now - began_at, 0.0, self.clock.end_lap(now), self.memory)
+        elif name == "save":
+            for look in self.after_a_save:
+                look()
         if phase["finished"] & (phase["finished"] - 1) == 0:  # At each power of two.
             phase.setdefault("first_s", now - began_at)
             phase.update(self.memory())
+            if ends_a_step or (name == "backward" and not self._training.count):
+                if_possible(self.account.take, self.torch)
             if phase["finished"] <= EAGER_CALLS:
                 self._message_due = 0.0
 
     def loss(self, tensor: Any) -> None:
         self.note_device(tensor)
-        was_finite = "non_finite_step" not in self.seen
-        count = functools.partial(self._count_loss, self._training.count + 1)
+        was_finite = not self._losses.non_finite_step
+        count = functools.partial(self._count_loss, calling_line(), self._training.count + 1)
         if self.values.read([tensor], count):
             self._unread_losses += 1
-        if was_finite and "non_finite_step" in self.seen:
+        if was_finite and self._losses.non_finite_step:
             self.found_non_finite(tensor)
 
-    def _count_loss(self, step: int, values: list[list[Any]]) -> None:
+    def _count_loss(self, line: object, step: int, values: list[list[Any]]) -> None:
         self._unread_losses -= 1
-        is_bad = not is_finite(values[0][0])
-        if is_bad or "non_finite_step" in self.seen:
-            self.seen["non_finite_losses"] = self.seen.get("non_finite_losses", 0) + is_bad
-            self.seen["finite_since"] = 0 if is_bad else self.seen["finite_since"] + 1
-        if is_bad and "non_finite_step" not in self.seen:
-            self.seen["non_finite_step"] = step
+        was_finite = not self._losses.non_finite_step
+        self._losses.add(line, step, values[0][0])
+        if was_finite and self._losses.non_finite_step:
             self.send()
 
     def found_non_finite(self, loss: Any) -> None:
@@ -234,12 +267,18 @@ class Recorder:
         if indices:
             self.seen.update(gpu_index=indices[0], further_gpus=indices[1:])
             self.seen.setdefault("gpu_mask", os.environ.get("CUDA_VISIBLE_DEVICES"))
+            self.seen["cards"] = if_possible(self.gpus.cards, indices)
         steps = self._training if self._training.count else self._inference
+        for facts in self.further_facts:
+            self.seen.update(facts())
         self.outbox.facts(
             "program",
             phases=list(self.phases.values()),
             hook_fault=next(iter(guard.faults), None),
+            cpu_tensor_s=self.sampler.cpu_tensor_s,
             **steps.facts(),
+            **self._losses.facts(),
+            **self.account.facts(),
             **self.seen,
         )
 
@@ -281,15 +320,22 @@ class Recorder:
         if_possible(identity.describe_packages, self.outbox)
         if isinstance(error, (ImportError, AttributeError, TypeError)) or error.__cause__:
             if_possible(identity.describe_callers, self.outbox, error)
+        if not self._training.count:
+            if_possible(self.account.take, self.torch)
         self._send_all()
 
     def finish(self) -> None:
         if not self.active:
             return
+        self.sampler.stop()
         self.seen["peak_process_mib"] = if_possible(peak_resident_mib)
+        self.seen["compiled"] = bool(if_possible(identity.has_compiled))
         self._send_all()
-        if not (self._has_failed or self._exits_badly):  # Its GPU may be what has failed.
+        if self.is_sound:
+            for look in self.at_the_end:
+                safely(look)
             self._send_the_last_values()
+        self._has_finished = True
 
     def _send_all(self) -> None:
         self.memory()

@@ -1,4 +1,4 @@
-"""The hooks on backward() and on optimizers: the loss, and whether parameters change."""
+"""The hooks on backward() and on optimizers: the loss, the gradients and the updates."""
 
 from __future__ import annotations
 
@@ -6,15 +6,21 @@ import functools
 import sys
 import weakref
 
+from probe_worker.watch.account import parameters_of
+from probe_worker.watch.gradients import Zeroing
 from probe_worker.watch.guard import if_possible, safely
+from probe_worker.watch.identity import release_of
+from probe_worker.watch.imports import replace_function
 from probe_worker.watch.phases import Phases
 from probe_worker.watch.values import MAX_VALUES, Values
+from probe_worker.watch.weights import Weights
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Callable
 
 SAMPLED_PARAMETERS, MAX_OPTIMIZERS = 16, 8
+FIRST_BACKWARDS = 8  # Their stacks show all the ways through the training loop.
 
 
 class _Sample:
@@ -22,7 +28,7 @@ class _Sample:
 
     def __init__(self, optimizer: Any, torch: Any, values: Values) -> None:
         self._values = values
-        self._given = [p for group in optimizer.param_groups for p in group["params"]]
+        self._given = parameters_of(optimizer)
         # Reading a subclass, such as a sharded tensor, can wait for the other ranks.
         plain = [p for p in self._given if type(p) in (torch.nn.Parameter, torch.Tensor)]
         self._chosen = ([p for p in plain if p.grad is not None] or plain)[-SAMPLED_PARAMETERS:]
@@ -51,8 +57,8 @@ class _Sample:
 class _Updates:
     """Whether one optimizer's steps change anything. On a GPU, each answer comes some steps late."""
 
-    def __init__(self, optimizer: object, on_change: Callable[[], object]) -> None:
-        self.optimizer, self._on_change = weakref.ref(optimizer), on_change
+    def __init__(self, optimizer: object, zeroing: Zeroing) -> None:
+        self.optimizer, self.zeroing = weakref.ref(optimizer), zeroing
         self.updated: bool | None = None
         self.sample: _Sample | None = None
         self._steps = self._last_sampled = self._last_judged = 0
@@ -71,61 +77,97 @@ class _Updates:
         if self.sample:
             sample, self.sample, self._last_sampled = self.sample, None, self._steps
             if_possible(sample.compare, functools.partial(self._judged, self._steps))
-        self._on_change()
 
     def _judged(self, step: int, updated: bool | None) -> None:
         self.updated, self._last_judged = self.updated or updated, step
-        self._on_change()
+
+
+class _Training:
+    def __init__(self, phases: Phases, torch: Any) -> None:
+        self._phases, self._recorder, self._torch = phases, phases.recorder, torch
+        self.weights = Weights(phases, torch)
+        self._watched: list[_Updates] = []
+        self._unscaled: Any = None  # The loss that a GradScaler has just multiplied.
+
+    def scaling(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        loss: Any = arguments[1] if len(arguments) > 1 else None
+        self._unscaled = loss.detach() if self._is_a_loss(loss) else None
+        return False
+
+    def before_backward(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        recorder, unscaled, self._unscaled = self._recorder, self._unscaled, None
+        recorder.wake()
+        if not recorder.active:
+            return True
+        if arguments and self._is_a_loss(arguments[0]):
+            recorder.loss(arguments[0] if unscaled is None else unscaled)
+        if recorder.count("backward") < FIRST_BACKWARDS:
+            recorder.sampler.note_the_loop()
+            if not recorder.seen.get("has_optimizer"):
+                for model in list(recorder.account.models.values()):
+                    self.weights.before_an_update(model)
+        for updates in self._watched:
+            if_possible(updates.zeroing.before_backward)
+        return True
+
+    def after_backward(self, _: object) -> None:
+        for updates in self._watched:
+            if_possible(updates.zeroing.after_backward)
+
+    def _is_a_loss(self, value: Any) -> bool:
+        return type(value) is self._torch.Tensor and value.numel() == 1
+
+    def begin_step(self, optimizer: Any) -> None:
+        recorder = self._recorder
+        if self._phases.tracing():
+            return
+        recorder.open.pop("optimizer_step", None)  # One that raised has no end.
+        updates = self._updates_of(optimizer)
+        if not updates and len(self._watched) < MAX_OPTIMIZERS:
+            zeroing = Zeroing(optimizer, self._torch, recorder.values)
+            updates = _Updates(optimizer, zeroing)
+            self._watched.append(updates)
+        if updates and updates.is_due():
+            recorder.values.collect()  # An earlier sample may have settled it.
+        if updates and updates.is_due() and not recorder.gpus.capturing():
+            updates.sample = if_possible(_Sample, optimizer, self._torch, recorder.values)
+        self.weights.before_an_update(optimizer)
+        recorder.begin("optimizer_step")
+
+    def end_step(self, optimizer: Any) -> None:
+        updates = self._updates_of(optimizer)
+        if updates and not updates.updated:
+            updates.stepped()
+        if updates:
+            updates.zeroing.stepped()
+        self._recorder.end("optimizer_step")
+
+    def _updates_of(self, optimizer: object) -> _Updates | None:
+        return next((one for one in self._watched if one.optimizer() is optimizer), None)
+
+    def facts(self) -> dict[str, object]:
+        watched = self._watched
+        return {
+            "idle_steps": max((one.idle_steps for one in watched), default=0),
+            "unzeroed_steps": max((one.zeroing.unzeroed_steps for one in watched), default=0),
+        }
 
 
 def watch_training(phases: Phases, torch: Any) -> None:
     recorder, timed, compiling = phases.recorder, phases.timed, phases.compiling
-    seen = recorder.seen
-    watched: list[_Updates] = []
+    training = _Training(phases, torch)
+    recorder.further_facts.append(training.facts)
     wrapped: set[type] = set()
     # Before 2.3, torch.compile takes torch's own step hooks off again. Before 2.0 there are none.
-    has_hooks = tuple(map(int, torch.__version__.split(".")[:2])) >= (2, 3)
-
-    def note_loss(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
-        loss: Any = arguments[0] if arguments else None
-        recorder.wake()
-        if recorder.active and type(loss) is torch.Tensor and loss.numel() == 1:
-            recorder.loss(loss)
-        return True
-
-    def updates_of(optimizer: object) -> _Updates | None:
-        return next((one for one in watched if one.optimizer() is optimizer), None)
-
-    def count_idle_steps() -> None:
-        seen["idle_steps"] = max(one.idle_steps for one in watched)
+    has_hooks = release_of(torch) >= (2, 3)
 
     def step_begins(optimizer: Any, *_: object) -> None:
         if not compiling():
-            safely(begin_step, optimizer)
+            safely(training.begin_step, optimizer)
 
     def step_ends(optimizer: Any, *_: object) -> None:
         if not compiling() and "optimizer_step" in recorder.open:
-            safely(end_step, optimizer)
-
-    def begin_step(optimizer: Any) -> None:
-        if phases.tracing():
-            return
-        recorder.open.pop("optimizer_step", None)  # One that raised has no end.
-        updates = updates_of(optimizer)
-        if not updates and len(watched) < MAX_OPTIMIZERS:
-            updates = _Updates(optimizer, count_idle_steps)
-            watched.append(updates)
-        if updates and updates.is_due():
-            recorder.values.collect()  # An earlier sample may have settled it.
-        if updates and updates.is_due() and not recorder.gpus.capturing():
-            updates.sample = if_possible(_Sample, optimizer, torch, recorder.values)
-        recorder.begin("optimizer_step")
-
-    def end_step(optimizer: Any) -> None:
-        updates = updates_of(optimizer)
-        if updates and not updates.updated:
-            updates.stepped()
-        recorder.end("optimizer_step")
+            safely(training.end_step, optimizer)
 
     def with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(step)
@@ -138,15 +180,22 @@ def watch_training(phases: Phases, torch: Any) -> None:
         return hooked
 
     def created(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
-        seen["has_optimizer"], kind = True, type(arguments[0])
+        recorder.seen["has_optimizer"], kind = True, type(arguments[0])
+        recorder.account.note_optimizer(arguments[0])
         if not has_hooks and kind not in wrapped:
             wrapped.add(kind)
             kind.step = with_hooks(kind.step)
         return False
 
-    torch.autograd.backward = timed("backward", torch.autograd.backward, note_loss)
+    backward = torch.autograd.backward
+    torch.autograd.backward = timed(
+        "backward", backward, training.before_backward, training.after_backward
+    )
     optimizers = sys.modules["torch.optim.optimizer"]
     optimizers.Optimizer.__init__ = timed("", optimizers.Optimizer.__init__, created)
+    training.weights.watch_optimizers_go(optimizers.Optimizer)
     if has_hooks:
         optimizers.register_optimizer_step_pre_hook(step_begins)
         optimizers.register_optimizer_step_post_hook(step_ends)
+    scaler = "amp.GradScaler" if release_of(torch) >= (2, 3) else "cuda.amp.GradScaler"
+    replace_function(torch, scaler + ".scale", lambda scale: timed("", scale, training.scaling))

@@ -24,7 +24,7 @@ def read():
     for _ in range(1000):
         time.sleep(0.0005)
         Garbage()
-        functions.update(frame["function"] for frame in other_thread.frames(main))
+        functions.update(frame["function"] for frame in other_thread.look(main, other_thread.described))
         errors.add(repr(other_thread.handled_exception(main)))
 
 main, functions, errors = threading.get_ident(), set(), set()

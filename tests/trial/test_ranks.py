@@ -9,7 +9,7 @@ import os
 import pytest
 
 from fixtures.environments import python_of
-from tests.support import KERNODECK, alive, run, valid
+from tests.support import KERNODECK, PROGRAMS, alive, run, valid
 from tests.trial.jobs import RANKS, TORCHRUN, isolated, run_job, summary
 
 pytestmark = pytest.mark.rig
@@ -77,7 +77,36 @@ def test_a_fault_is_found_in_its_rank(launcher, fault, tmp_path):
 
 def test_slow_silent_ranks_have_not_stalled():
     report = launch("fork", "--pause=1", options=STALL)
+    assert (report["code"], report["codes"]) == ("program_ok", ["slow_step"])
+
+
+def test_sharded_ranks_are_quiet_and_each_holds_its_half(tmp_path):
+    report = run_job(*TORCHRUN, PROGRAMS / "sharded.py", "all_save", cwd=tmp_path)
     assert (report["code"], report["codes"]) == ("program_ok", [])
+    for row in report["ranks"]:
+        sizes = {one["part"]: one["mib"] for one in row["account"]}
+        assert sizes == {"weights": 4, "gradients": 4, "optimizer_state": 8}
+
+
+@pytest.mark.parametrize(
+    ("ending", "words"), [("one_saves", "full_tensor()"), ("one_evaluates", "model.eval()")]
+)
+def test_rank_0_calls_a_collective_alone(ending, words, tmp_path):
+    program = PROGRAMS / "sharded.py"
+    line = next(n for n, text in enumerate(program.read_text().splitlines(), 1) if words in text)
+    report = run_job(*TORCHRUN, program, ending, options=("--stall", 15), cwd=tmp_path)
+    assert (report["codes"], report["rank"]) == (["collective_mismatch"], 0)
+    assert f"Rank 0 called a collective alone, at sharded.py line {line}" in summary(report)
+
+
+def test_the_flight_recorder_is_turned_on_where_it_is_off():
+    program = (
+        "import os, torch.distributed as dist\n"
+        "dist.init_process_group('gloo', store=dist.HashStore(), rank=0, world_size=1)\n"
+        "print('size', os.environ.get('TORCH_NCCL_TRACE_BUFFER_SIZE'))"
+    )
+    outputs = [run_job("-c", program, environment=name)["output"] for name in ("numpy2", "cuda")]
+    assert ("size 2000" in outputs[0], "size None" in outputs[1]) == (True, True)
 
 
 def test_a_timeout_names_the_absent_rank_and_not_the_one_that_raised():

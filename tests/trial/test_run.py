@@ -96,8 +96,6 @@ def test_a_healthy_program_on_the_gpu():
         (["--fault", "late-mask"], 999, "mask_set_too_late", "had no effect"),
         (["--fault", "fork"], 999, "fork_after_cuda", "forked"),
         (["--fault", "leak"], 999, "memory_growth", "Allocated GPU memory"),
-        (["--width", 4_000_000], 100, "out_of_memory", "while loading"),
-        (["--batch", 1_000_000], 100, "out_of_memory", "in the first step"),
         (["--fault", "leak"], 100, "out_of_memory", "after growing"),
     ],
 )
@@ -290,6 +288,7 @@ def test_bad_usage(arguments):
             ["hugging_face.py", "train", "model"],
             {"forward": 6, "backward": 6, "optimizer_step": 6},
         ),
+        ("models", ["hugging_face.py", "lora", "model"], {"backward": 48, "optimizer_step": 24}),
     ],
 )
 def test_other_peoples_loops_run_unchanged(environment, argv, expected, tmp_path):

@@ -24,6 +24,7 @@ from kernodeck._model.job import (
     Shape,
 )
 from kernodeck._model.run import Error, Frame, Link
+from kernodeck._model.training import GpuUse, Holding
 from kernodeck._ranks.roles import with_roles
 from kernodeck._reports.nodes import report_on_trials
 from kernodeck._reports.trial_folder import Folder
@@ -209,12 +210,16 @@ def test_a_stale_record_accuses_nobody():
     ],
     ids=["always late", "a little late", "each in turn", "saves checkpoints"],
 )
-def test_a_straggler(lateness, found):
+@pytest.mark.parametrize("synchronized", [True, False])
+def test_a_straggler(lateness, found, synchronized):
+    """Unless it waits for its GPU, a rank of NCCL is late only because it reads its loss."""
+
     def one(number):
         begun_at = tuple(step + lateness(number, step) for step in range(1, 21))
-        return finished(number, size=2, **calls(*["all_reduce"] * 20, begun_at=begun_at))
+        made = calls(*["all_reduce"] * 20, begun_at=begun_at)
+        return finished(number, size=2, own={"synchronized": synchronized}, **made)
 
-    assert verdict(report_of(one(0), one(1), exit_status=0)) == found
+    assert verdict(report_of(one(0), one(1), exit_status=0)) == (found if synchronized else [])
 
 
 @pytest.mark.parametrize(
@@ -222,8 +227,8 @@ def test_a_straggler(lateness, found):
     [(0.06, 0.1, ["input_bound"]), (0.06, 1, []), (0.002, 0.003, [])],
 )
 def test_waiting_for_data(wait_s, period_s, codes):
-    seen = {"timed_steps": 200, "mean_period_s": period_s}
-    report = report_of(finished(0, size=1, seen=seen, own={"data_wait_s": wait_s}), exit_status=0)
+    own = {"data_wait_s": wait_s, "mean_period_s": period_s}
+    report = report_of(finished(0, size=1, seen={"timed_steps": 200}, own=own), exit_status=0)
     assert [finding.code for finding in report.findings] == codes
     assert all("60% of each step" in finding.summary for finding in report.findings)
 
@@ -271,3 +276,33 @@ def test_trials_that_do_not_go_together(other, words, tmp_path):
     (tmp_path / "old").write_text('{"trial_version": 1, "details": {}}')
     with pytest.raises(UsageError, match=words):
         report_on_trials([kept(tmp_path / "a", *BROKEN[:2]), str(tmp_path / other)])
+
+
+@pytest.mark.parametrize(
+    ("weights_gib", "state_copies", "step"),
+    [
+        (7, 2, "8-bit state, such as bitsandbytes' AdamW8bit. That needs about 17.50 GiB."),
+        (9, 2, "before it goes to the GPU. That needs about 18.00 GiB."),
+        (14, 2, "Freeze the weights, and train only an adapter such as LoRA. That needs about 14"),
+        (28, 2, "Load the weights in bfloat16, freeze them"),
+        (56, 2, "Shard it over 12 such GPUs"),
+        (7, 0, "Use a smaller batch"),
+    ],
+)
+def test_the_mildest_change_that_makes_training_fit(weights_gib, state_copies, step):
+    mib = weights_gib * 1024
+    seen = {
+        "raised": raised("OutOfMemoryError", "CUDA out of memory. Tried to allocate 2 MiB.", 1.0),
+        "gradients_on": True,
+        "gradients_due_mib": mib,
+        "state_due_mib": state_copies * mib,
+    }
+    own = {
+        "phases": (Phase("forward", 1, 0),),
+        "account": (Holding("weights", "float32", True, mib),),
+        "gpu": GpuUse(total_mib=24576),
+        "peak_allocated_mib": 24000,
+    }
+    (finding,) = report_of(rank(0, size=1, status=1, seen=seen, own=own)).findings
+    assert step in finding.next_step
+    assert ("A smaller batch does not help" in finding.summary) == bool(state_copies)

@@ -6,6 +6,7 @@ from kernodeck._formats.table import table
 from kernodeck._formats.text import Style
 from kernodeck._model.report import SCHEMA_VERSION, to_data
 from kernodeck._model.text import printable
+from kernodeck._model.units import duration, size
 from kernodeck._reports.compare import Change
 
 MAX_CELL = 70
@@ -26,6 +27,19 @@ LABELS = {
     "steady_step_s": "Time of a step",
     "peak_allocated_mib": "Peak GPU memory",
     "peak_process_mib": "Peak RAM",
+    "first_loss": "First loss",
+    "last_loss": "Last loss",
+    "mean_period_s": "Time from step to step",
+    "load_data_percent": "Share of loading data",
+    "forward_percent": "Share of forward",
+    "backward_percent": "Share of backward",
+    "optimizer_step_percent": "Share of the optimizer",
+    "save_percent": "Share of saving",
+    "other_percent": "Share of no phase",
+    "utilization_percent": "GPU utilization",
+    "weights_mib": "Weights",
+    "gradients_mib": "Gradients",
+    "optimizer_state_mib": "Optimizer state",
     "error": "Error",
 }
 
@@ -77,9 +91,13 @@ def _value(name: str, value: object) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, int | float) and name.endswith("_s"):
-        return f"{value * 1000:.3g} ms" if value < 1 else f"{value:.1f} s"
+        return duration(value)
     if isinstance(value, int | float) and name.endswith("_mib"):
-        return f"{value:.0f} MiB"
+        return size(value)
+    if isinstance(value, int | float) and name.endswith("_percent"):
+        return f"{value:.0f}%"
+    if isinstance(value, float):
+        return f"{value:.4g}"
     if isinstance(value, list):
         return _cut(", ".join(map(str, value)))
     return _cut(str(value)[:SHOWN_HASH] if name == "script" else str(value))

@@ -12,10 +12,10 @@ from typing import Any
 import click
 
 from kernodeck._check.build_report import overruled
-from kernodeck._formats import job_text, json
+from kernodeck._formats import job_documents, job_text, json
 from kernodeck._formats.rank_table import stack_lines
 from kernodeck._jobs.verdict import judge_job, report_on
-from kernodeck._jobs.watching import modes, signals
+from kernodeck._jobs.watching import follow_up, modes, signals
 from kernodeck._jobs.watching.command_line import resolve, target_for
 from kernodeck._jobs.watching.outputs import Ledger
 from kernodeck._jobs.watching.runner import Runner
@@ -116,6 +116,8 @@ def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
             report = modes.resumed(how, argv, outputs)
         else:
             report = modes.once(how, argv, outputs)
+        if wanted.form == "markdown":
+            report = replace(report, _environment=follow_up.described(report, received.cancel))
         report = _kept(replace(report, _setup=setup), folder, wanted, hidden)
     terminal = Terminal(wanted.form)
     terminal.write(_rendered(report, wanted, terminal, hidden))
@@ -151,8 +153,6 @@ def _rendered(
         return job_text.render(report, terminal.style)
     if wanted.form == "json":
         return json.render(checking.data_of(report, wanted, hidden))
-    from kernodeck._formats import job_documents
-
     return (
         job_documents.as_junit(report)
         if wanted.form == "junit"

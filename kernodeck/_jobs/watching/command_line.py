@@ -1,20 +1,26 @@
 """What the words after `--` start: a script for the chosen Python, or any other program."""
 
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from kernodeck._check.collect.targets import outside_the_project
+from kernodeck._jobs.watching.unwatched import PYTHON
 from kernodeck._model.plan import Target
 from kernodeck._supervise.launch import LaunchError, locate
 from kernodeck._support.errors import UsageError
+from probe_worker.files import read
 
 PYTHON_FILES = (".py", ".pyw", ".pyc", ".pyz", ".zip")
 SHELL_FILES = (".sh", ".bash", ".sbatch", ".slurm")
 WINDOWS_PROGRAMS = (".exe", ".bat", ".cmd", ".com")
+ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=", re.ASCII)
+A_PYTHON_COMMAND = re.compile(r"(?:\b(?:python[\d.]*|torchrun)|\.py)(?![\w./-])")
 
 
 @dataclass(frozen=True)
@@ -23,14 +29,27 @@ class CommandLine:
     env: dict[str, str]
     starts_target: bool  # Whether argv[0] is the interpreter that --python names or implies.
 
+    @property
+    def names_python(self) -> bool:
+        """Whether its words, or the text of its shell script, start a Python program."""
+        scripts = (read(word) or "" for word in self.argv[:2] if word.endswith(SHELL_FILES))
+        return self.starts_target or any(map(A_PYTHON_COMMAND.search, (*self.argv, *scripts)))
+
 
 def resolve(words: Sequence[str], target: Target, python_was_named: bool) -> CommandLine:
     """Raises UsageError for a command that cannot run, and LaunchError for a missing Python."""
-    merged = {**os.environ, **target.env}
+    assigned, words = _leading_variables(words)
+    merged = {**os.environ, **target.env, **assigned}
     env = {name: value for name, value in merged.items() if value is not None}
     first, path = words[0], env.get("PATH", os.defpath)
     if list(words) == ["-m"]:
         raise UsageError("-m needs a module's name")
+    if notebook := _notebook_in(words):
+        example = f"jupyter execute {shlex.quote(notebook)}"
+        raise UsageError(
+            f"{notebook!r} is a notebook, which Python cannot run. To run it, give this command: "
+            f"{example}. To read the error in its saved output, use kernodeck explain"
+        )
     if first.startswith("-") or _is_for_python(first, path, python_was_named):
         return CommandLine((locate(target.python, path), *words), env, starts_target=True)
     if python_was_named:  # As if its environment were active.
@@ -53,6 +72,21 @@ def target_for(target: Target, argv: Sequence[str]) -> Target:
         f"{target.python!r} was not run, as {target.refusal[1]}. "
         "It may have come with a download. If you trust it, name it with --python"
     )
+
+
+def _leading_variables(words: Sequence[str]) -> tuple[dict[str, str], Sequence[str]]:
+    """`NAME=value COMMAND`, also after `env`, which would take the hooks off PYTHONPATH."""
+    rest = words[1:] if words[0] == "env" else words
+    pairs = list(takewhile(lambda word: ASSIGNMENT.match(word) and not os.path.exists(word), rest))
+    command = rest[len(pairs) :]
+    if not pairs or not command or (words[0] == "env" and command[0].startswith("-")):
+        return {}, words
+    return dict(pair.split("=", 1) for pair in pairs), command
+
+
+def _notebook_in(words: Sequence[str]) -> str | None:
+    script = words[1:2] if PYTHON.match(os.path.basename(words[0])) else words[:1]
+    return next((word for word in script if word.lower().endswith(".ipynb")), None)
 
 
 def _is_for_python(word: str, path: str, python_was_named: bool) -> bool:

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from kernodeck._check.collect import check
 from kernodeck._jobs.verdict import Verdict, judge_job
+from kernodeck._model.evidence import Evidence
 from kernodeck._model.job import FollowUp, JobEvidence, Process
 from kernodeck._model.plan import IMPORT_STAGES, Plan, Target
+from kernodeck._model.program import ProgramReport
 from kernodeck._model.report import Report
 from kernodeck._rules.jobs.coverage import may_lack_the_gpu
 from kernodeck._rules.own import INTERRUPTED
@@ -29,7 +31,7 @@ def judged(evidence: JobEvidence, cancel: threading.Event) -> Verdict:
     return judge_job(replace(evidence, job=replace(evidence.job, follow_ups=(follow_up,))))
 
 
-def _target_of(evidence: JobEvidence, process: Process) -> Target:
+def _target_of(evidence: Evidence, process: Process) -> Target:
     """That process's interpreter, with the settings that its script or launcher gave it."""
     python, given = process.python, evidence.target
     if not python.executable:
@@ -80,3 +82,9 @@ def _check_its_gpus(process: Process, target: Target, cancel: threading.Event) -
         if not reports[-1].ok:
             return reports[-1]
     return max(reports, key=lambda report: len(report.findings))
+
+
+def described(report: ProgramReport, cancel: threading.Event) -> Evidence:
+    """What a bug report says of the job's environment. No torch is imported, and no GPU is used."""
+    target = _target_of(report._evidence, report._subject)
+    return check(target, Plan(quick=True, inventory=True, describe=True), cancel)._evidence

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from kernodeck._supervise.launch import LaunchError
 
 OUTPUTS_INVALID = CAUSES["outputs_invalid"]
 
+BATCH_SIZE = re.compile("batch|^bsz?$", re.IGNORECASE)
 NUMBER = re.compile(r"[+-]?\d{1,9}(\.\d{1,9})?(e[+-]?\d{1,3})?", re.IGNORECASE)
 
 
@@ -29,10 +31,21 @@ class Outputs:
     path: str
     id_key: str
     ledger: Ledger
+    stamp: tuple[int, ...] | None = None  # Of the file, before the program ran.
 
 
 def once(how: Runner, argv: Sequence[str], outputs: Outputs | None) -> ProgramReport:
+    outputs = outputs and replace(outputs, stamp=_stamp(outputs.path))
     return _judged(how, _attempt(how, argv), outputs)[0]
+
+
+def _stamp(path: str) -> tuple[int, ...] | None:
+    """It changes with any write, even by a copy that keeps the old time of modification."""
+    with suppress(OSError):
+        status = os.stat(path)
+        if stat.S_ISREG(status.st_mode):
+            return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return None
 
 
 def _attempt(
@@ -81,7 +94,7 @@ def swept(
     values: Sequence[str],
     announce: Callable[[str], None],
 ) -> ProgramReport:
-    rows = []
+    rows: list[SweepRow] = []
     for value in values:
         announce(f"{name}={value}")
         own = outputs and replace(outputs, path=outputs.path.replace(f"{{{name}}}", value))
@@ -90,10 +103,21 @@ def swept(
         step_s = program.steady_step_s or program.first_step_s
         peaks = (program.peak_allocated_mib, program.peak_process_mib)
         number = value if NUMBER.fullmatch(value) else None
-        rows.append(SweepRow(number, report.code, *peaks, step_s, value))
+        row = SweepRow(number, report.code, *peaks, step_s, _value=value)
+        first_sizes = [str(one.shape[0]) for one in program.inputs if one.shape]
+        if rows and report.ok and (value in first_sizes or BATCH_SIZE.search(name)):
+            row = replace(row, sample_mib=_rise_for_each(rows[0], row))
+        rows.append(row)
         if not report.ok or how.signals.cancel.is_set():
             break
     return replace(report, sweep=tuple(rows))
+
+
+def _rise_for_each(first: SweepRow, later: SweepRow) -> float | None:
+    """Of the peak on the GPU or, without one, in RAM."""
+    peaks = [row.peak_allocated_mib or row.peak_process_mib for row in (first, later)]
+    samples = float(later.value) - float(first.value) if first.value and later.value else 0
+    return round((peaks[1] - peaks[0]) / samples, 4) if samples and peaks[0] and peaks[1] else None
 
 
 def _judged(
@@ -110,6 +134,12 @@ def _judged(
     verdict = follow_up.judged(evidence, cancel)
     if not outputs or job.exit_status != 0 or job.interrupted_by:
         return report_on(verdict), verdict
+    if outputs.stamp and outputs.stamp == _stamp(outputs.path):
+        said = "This run did not write the file of outputs, which is from an earlier one."
+        step = (
+            "See that the program writes to the path that --outputs names. Move the old file away."
+        )
+        return report_on(verdict, [OUTPUTS_INVALID.finding(said, step)]), verdict
     audit = outputs.ledger.audit(outputs.path)
     summary = {
         "rows": audit.rows,

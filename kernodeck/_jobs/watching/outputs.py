@@ -1,15 +1,18 @@
 """Verifies a file of outputs as it streams: each id once, the right dimension, finite values."""
 
 import math
+import re
 import sqlite3
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from kernodeck._jobs.watching.rows import Unreadable, rows_of
+from kernodeck._jobs.watching.rows import Row, Unreadable, rows_of
 from kernodeck._model.text import private
 from kernodeck._support.errors import UsageError
 
-SHOWN = 5
+SHOWN, MAX_TOTALS = 5, 4
+TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average|avg|overall):?", re.IGNORECASE)
 
 
 @dataclass
@@ -36,7 +39,7 @@ class Ledger:
 
     def expect_inputs(self, path: str) -> None:
         self._closed_list = True
-        for line, key, problem in rows_of(path, self._id_key):
+        for line, key, problem in self._rows(path):
             if key is None:
                 raise UsageError(f"line {line} of {path!r} {problem}")
             if not self._add("wanted", key, line):
@@ -50,11 +53,14 @@ class Ledger:
     def expect_again(self, path: str) -> int:
         """Whatever this file holds now must still be there later. Returns how many that is."""
         count = 0
-        for line, key, _ in rows_of(path, self._id_key):
+        for line, key, _ in self._rows(path):
             count += key is not None
             if key is not None and not self._closed_list:
                 self._add("wanted", key, line)
         return count
+
+    def _rows(self, path: str) -> Iterator[Row]:
+        return _without_totals(rows_of(path, self._id_key), self._is_wanted)
 
     def _add(self, table: str, key: str, line: int) -> bool:
         row = (_stored(key), line)
@@ -64,7 +70,7 @@ class Ledger:
         audit = Audit(dimension=self._dimension)
         self._db.execute("DELETE FROM seen")
         try:
-            for line, key, values in rows_of(path, self._id_key):
+            for line, key, values in self._rows(path):
                 audit.rows += 1
                 problem = str(values) if key is None else self._problem(line, key, values, audit)
                 if problem:
@@ -102,6 +108,18 @@ class Ledger:
         return found.fetchone() is not None
 
 
+def _without_totals(rows: Iterator[Row], is_wanted: Callable[[str], bool]) -> Iterator[Row]:
+    """Rows that sum a file up come last. Further up, such a word is an id like any other."""
+    held: list[Row] = []
+    for row in rows:
+        if TOTAL.fullmatch(row[1] or "") and len(held) < MAX_TOTALS:
+            held.append(row)
+        else:
+            yield from (*held, row)
+            held.clear()
+    yield from (row for row in held if is_wanted(row[1] or ""))
+
+
 def _stored(key: str) -> bytes:
     return key.encode("utf-8", "surrogatepass")
 
@@ -113,7 +131,7 @@ def _is_finite(value: object) -> bool:
 def skips_only_at(path: str, id_key: str, row: int) -> bool:
     """Whether the ids count up by one all through the file, but for a jump after that many rows."""
     last, jumped = 0, False
-    for count, (_, key, _) in enumerate(rows_of(path, id_key)):
+    for count, (_, key, _) in enumerate(_without_totals(rows_of(path, id_key), lambda key: False)):
         if not (key and key.isdecimal() and len(key) < 19):
             return False
         rise = int(key) - last

@@ -5,7 +5,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kernodeck._support.errors import UsageError
@@ -24,6 +24,15 @@ WRAPPER = re.compile(r"(?:tensor|array|(?:np|numpy)\.[a-z]+\d*)\(")
 ATTRIBUTES = re.compile(
     r"\b(?:device|dtype|grad_fn|requires_grad|shape|size)=(?:\([\d, ]*\)|[^\s,)]+)"
 )
+ERROR_NAME = re.compile(r"(err|error|exception|traceback|failure)s?(_?(message|msg|type))?", re.I)
+# Fields that a failed row may have as well, since they are no result.
+BOOKKEEPING = re.compile(
+    r"status|ok|success|failed|attempts?|retries|rank|input|prompt|path|file|url"
+    r"|.*(time|timestamp|seconds|duration|elapsed|latency).*",
+    re.I,
+)
+NO_ERROR = ("", "none", "null", "false", "nan", "ok")
+ONLY_AN_ERROR = "holds only an error"
 NO_VALUES = "has no values"
 SHORTENED = 'has "..." in place of some values, as str() writes a long array'
 Row = tuple[int, str | None, object]  # Its line, its id, and its values or what is wrong with it.
@@ -86,6 +95,8 @@ def _json_id(value: object) -> str | None:
 
 def _json_values(row: dict[str, Any]) -> list[Any] | str:
     """The list with a usual name, or else the first of floats or of numbers, or else the floats."""
+    if _is_only_an_error(row):
+        return ONLY_AN_ERROR
     fields = list(_fields(row))
     lists = [(name, _flat(value)) for name, value in fields if isinstance(value, list)]
     with_floats = [items for _, items in lists if float in map(type, items)]
@@ -104,6 +115,22 @@ def _json_values(row: dict[str, Any]) -> list[Any] | str:
     if not values and empty and (len(empty) == len(fields) or any(map(VECTOR_NAME.search, empty))):
         return NO_VALUES
     return values
+
+
+def _is_only_an_error(row: Mapping[str, Any]) -> bool:
+    """An error that is a number is a measurement."""
+    filled = {name: value for name, value in row.items() if value not in (None, "", [], {})}
+    errors = [
+        value
+        for name, value in filled.items()
+        if ERROR_NAME.fullmatch(name) and isinstance(value, str | dict)
+    ]
+    has_error = any(
+        str(one).lower() not in NO_ERROR and _numbers(str(one), decimal_comma=True) is None
+        for one in errors
+    )
+    is_no_result = (ERROR_NAME.fullmatch(name) or BOOKKEEPING.fullmatch(name) for name in filled)
+    return has_error and all(is_no_result)
 
 
 def _fields(row: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -147,6 +174,10 @@ def _csv_rows(head: list[str], lines: Iterator[str], id_key: str) -> Iterator[Ro
         if len(cells) <= at or not cells[at]:
             yield line, None, "has no id"
             continue
+        named = {n: cell for n, cell in zip(names, cells, strict=False) if n and n != names[at]}
+        if _is_only_an_error(named):
+            yield line, cells[at], ONLY_AN_ERROR
+            continue
         chosen = [cells[n] for n in columns if n < len(cells)] + cells[width:]
         values = [x for cell in chosen for x in _numbers(cell, decimal_comma) or [math.nan]]
         yield line, cells[at], SHORTENED if ... in values else values
@@ -167,6 +198,8 @@ def _holds_values(column: int, rows: list[list[str]], names: list[str], comma: b
         return False  # pandas' index, or a trailing delimiter.
     # An empty column counts: pandas writes NaN so.
     filled = [cells[column] for cells in rows if column < len(cells) and cells[column]]
+    if not filled and any(map(ERROR_NAME.fullmatch, names[column : column + 1])):
+        return False
     if any(map(VECTOR_NAME.search, names[column : column + 1])):
         filled = [cell for cell in filled if cell.lower() not in EMPTY_CELLS]
     return 2 * sum(_numbers(cell, comma) is not None for cell in filled) >= len(filled)

@@ -9,6 +9,7 @@ from kernodeck._check.collect.shell import current_shell
 from kernodeck._jobs.watching import signals as receiving
 from kernodeck._jobs.watching.command_line import resolve
 from kernodeck._jobs.watching.ending import Ending
+from kernodeck._jobs.watching.gpu_meter import GpuMeter
 from kernodeck._jobs.watching.rdma import rdma_behind
 from kernodeck._jobs.watching.relay import Relay
 from kernodeck._jobs.watching.watch_folder import WatchFolder
@@ -74,6 +75,7 @@ class Attempt:
         self._stops = self._steps_at_signal = 0
         self._quiet: Quiet | None = None
         self._snapshot_due = 0.0
+        self._meter = GpuMeter(how.target)
         self._earlier_oom_kills = _oom_kills()
         self.evidence = JobEvidence(how.target)
         self.status: int | None = None  # As a shell gives it.
@@ -104,6 +106,7 @@ class Attempt:
             try:
                 self._see_it_through()
             finally:
+                self._meter.stop()
                 relay.close()
                 self._command.close()
             folder.poll(self._command.pid, everything=True)
@@ -150,6 +153,8 @@ class Attempt:
                 self._ending.carry_out(self._has_stalled)
                 return
             watchdog.tick()
+            if any(files.steps and files.uses_a_gpu for files in self._folder.running):
+                self._meter.start()
             self._keep_a_snapshot()
         watchdog.wait_for_the_rest()
 
@@ -206,7 +211,9 @@ class Attempt:
         for files in self._folder.processes:
             if files.pid == self._command.pid and not files.was_replaced:
                 files.status = self._watchdog.status
-        return with_roles([files.seen(self._how.target) for files in self._folder.processes])
+        processes = [files.seen(self._how.target) for files in self._folder.processes]
+        pids = {process.pid for process in processes}
+        return with_roles([self._meter.added_to(process, pids) for process in processes])
 
     def _seen(self) -> JobEvidence:
         watchdog, how = self._watchdog, self._how
@@ -233,7 +240,7 @@ class Attempt:
             unkillable=self._ending.unkillable,
             oom_kills=_oom_kills() - self._earlier_oom_kills,
             write_error=self._relay.write_error,
-            unwatched=watchdog.unwatched.result(),
             rdma=rdma_behind(self._relay.log),
+            unwatched=replace(watchdog.unwatched.result(), names_python=self.line.names_python),
         )
         return JobEvidence(how.target, shell=current_shell(), log=self._relay.log, job=job)

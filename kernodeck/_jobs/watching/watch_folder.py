@@ -109,6 +109,10 @@ class ProcessFiles:
         return time.time() - exiting_at if isinstance(exiting_at, float) else None
 
     @property
+    def uses_a_gpu(self) -> bool:
+        return "gpu_index" in self.facts.get("program", {})
+
+    @property
     def has_joined(self) -> bool:
         return "joined_as" in self.facts.get("process", {})
 

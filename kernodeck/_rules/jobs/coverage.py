@@ -46,7 +46,18 @@ def may_lack_the_gpu(job: Job) -> bool:
         return False
     if job.lost_sight:  # It may have moved its model after that.
         return job.requires_gpu
-    return job.requires_gpu or any(one.program.model_devices for one in job.models)
+    return (
+        job.requires_gpu
+        or any(one.program.model_devices for one in job.models)
+        or bool(_cpu_tensor_s(job))
+    )
+
+
+def _cpu_tensor_s(job: Job) -> float:
+    """A script that loads weights and has no model converts them, which needs no GPU."""
+    own = (one for one in job.processes if one.role in ("rank", "program"))
+    computing = (one for one in own if not one.program.phase("load_weights").begun)
+    return max((one.observed.cpu_tensor_s for one in computing), default=0)
 
 
 @GPU_UNUSED.remark()
@@ -57,6 +68,8 @@ def ran_without_the_gpu(evidence: JobEvidence, case: Case) -> Findings:
         return
     severity: Severity = "error" if job.requires_gpu else "warning"
     seen = "The model ran only on the CPU." if job.models else "No use of the GPU was seen."
+    if not job.models and (seconds := _cpu_tensor_s(job)):
+        seen += f" The program computed for {seconds:.0f} s with large tensors on the CPU."
     check = evidence.check
     has_gpu = check and (check.ok or Case(check._evidence).vendors)
     if not has_gpu and not job.requires_gpu:
@@ -67,7 +80,11 @@ def ran_without_the_gpu(evidence: JobEvidence, case: Case) -> Findings:
         yield GPU_UNUSED.finding(seen, step, confidence="likely", severity=severity)
     elif check.ok:
         summary = f"{seen} A check of the GPU passes, so this was the program's own choice."
-        yield GPU_UNUSED.finding(summary, severity=severity)
+        if job.models or not _cpu_tensor_s(job):
+            yield GPU_UNUSED.finding(summary, severity=severity)
+        else:
+            step = "Make the tensors on the GPU, with device=device or x = x.to(device)."
+            yield GPU_UNUSED.finding(summary, step, confidence="likely", severity=severity)
     else:
         why = check.findings[0]
         unused = GPU_UNUSED.finding(severity=severity)

@@ -1,5 +1,6 @@
 """A watched job has stalled, or its ranks have waited for one another in vain."""
 
+import re
 from collections.abc import Sequence
 
 from kernodeck._model.job import Collective, Job, JobEvidence, Process
@@ -16,6 +17,7 @@ COLLECTIVE_TIMEOUT = CAUSES["collective_timeout"]
 PROGRAM_STALLED = CAUSES["program_stalled"]
 
 GPU_LIBRARIES = ("libcuda.", "libnvidia-ml.", "libnccl.", "libamdhip64.", "libhsa-runtime64.")
+SAVES_OR_EVALUATES = re.compile("state_dict|full_tensor|save|evaluat|validat")
 SAME_ORDER = (
     "Make every rank call the same collectives in the same order. Look for one that is inside a "
     "condition, such as `if rank == 0`."
@@ -43,6 +45,62 @@ def how_sure(job: Job) -> str:
 
 def _has_left(process: Process) -> bool:
     return process.identity.left_at is not None or process.identity.exiting_at is not None
+
+
+@COLLECTIVE_MISMATCH.rule(kinds=("timeout",), tier=Tier.PREREQUISITE)
+@about_a_job
+def rank_0_is_alone(evidence: JobEvidence, case: Case) -> Findings:
+    """`if rank == 0: save()` hides a collective, while the others wait at a barrier or finish."""
+    ranks = sorted(ranks_of(evidence), key=lambda one: one.rank or 0)
+    if len(ranks) < 2 or ranks[0].rank != 0 or not _is_in_a_collective_alone(ranks):
+        return
+    first, others = ranks[0], ranks[1:]
+    if first.program.phase("backward").begun > min(map(_backwards, others)):
+        return  # It has more batches than the others.
+    names = ranks_named([one.rank or 0 for one in others])
+    if all(map(_is_at_a_barrier, others)):
+        fate = f"waited at a barrier{at_line(last_frames(others[0]))}"
+    elif all(map(_has_finished, others)) and _saves_or_evaluates(first):
+        fate = "had finished"
+    else:
+        return
+    summary = f"Rank 0 called a collective alone{at_line(last_frames(first))}."
+    summary += f" Meanwhile {names} {fate}."
+    step = (
+        "Run that line on every rank, and keep only the writing of the file or the printing under "
+        "`if rank == 0`. Gathering a sharded model's weights and evaluating it need all the ranks."
+    )
+    yield COLLECTIVE_MISMATCH.finding(summary, step, rank=0)
+
+
+def _is_in_a_collective_alone(ranks: list[Process]) -> bool:
+    """`ranks` starts with rank 0."""
+    if _is_at_a_barrier(ranks[0]) or not last_frames(ranks[0]):
+        return False
+    absent, differing = absence(ranks), mismatch(ranks)
+    return bool(
+        locate(last_frames(ranks[0])).collective
+        or (absent and absent.waiting == (0,))
+        or (differing and any(callers == (0,) for _, callers in differing.calls))
+    )
+
+
+def _is_at_a_barrier(process: Process) -> bool:
+    return locate(last_frames(process)).collective in ("barrier", "monitored_barrier")
+
+
+def _backwards(process: Process) -> int:
+    return process.program.phase("backward").finished
+
+
+def _has_finished(process: Process) -> bool:
+    return _has_left(process) and not process.observed.raised
+
+
+def _saves_or_evaluates(process: Process) -> bool:
+    observed, functions = process.observed, (frame.function for frame in last_frames(process))
+    evaluates = process.ran_a_model and not (observed.training_mode and observed.gradients_on)
+    return evaluates or any(map(SAVES_OR_EVALUATES.search, functions))
 
 
 @COLLECTIVE_MISMATCH.rule(kinds=("timeout",))

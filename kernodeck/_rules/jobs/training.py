@@ -2,22 +2,24 @@
 
 from itertools import pairwise
 
-from kernodeck._model.job import JobEvidence, Operation, Process, Program
+from kernodeck._model.job import JobEvidence, Operation, Process
 from kernodeck._model.report import Finding, Severity
 from kernodeck._model.text import private
+from kernodeck._model.training import BadWeights, LossCurve
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, Findings, Tier
 from kernodeck._rules.jobs.wording import about_a_job, at_line, name_of, with_locate
 
 NON_FINITE_LOSS = CAUSES["non_finite_loss"]
+NON_FINITE_WEIGHTS = CAUSES["non_finite_weights"]
+LOSS_DIVERGED = CAUSES["loss_diverged"]
 MASK_SET_TOO_LATE = CAUSES["mask_set_too_late"]
-MEMORY_GROWTH = CAUSES["memory_growth"]
-PARAMETERS_NOT_UPDATED = CAUSES["parameters_not_updated"]
-INFERENCE_IN_TRAINING_MODE = CAUSES["inference_in_training_mode"]
-INFERENCE_WITH_GRADIENTS = CAUSES["inference_with_gradients"]
 
-MIN_POINTS, MIN_FINITE_LOSSES = 8, 3
-GROWTH_MIB = {"allocated_mib": 1, "process_mib": 24}  # A process's own allocator is noisier.
+MIN_FINITE_LOSSES = 3
+# A loss has diverged if the last ones are huge, or large and each above the one before. The sizes
+# are multiples of the first loss.
+HUGE, LAST_LOSSES = 1e6, 3
+LARGE, RISE, RISING_LOSSES = 1e3, 1.1, 8
 
 
 @MASK_SET_TOO_LATE.rule(kinds=("wrong_result",), tier=Tier.PREREQUISITE)
@@ -53,11 +55,51 @@ def loss_is_not_finite(evidence: JobEvidence, case: Case) -> Findings:
 
 
 def _got_over_it(process: Process) -> bool:
-    """GradScaler, for one, leaves out the optimizer's step after a bad loss."""
-    program, bad = process.program, process.observed.non_finite_losses
-    backwards, steps = program.phase("backward").begun, program.phase("optimizer_step").finished
-    is_rare = 2 * bad < backwards and process.observed.finite_since >= MIN_FINITE_LOSSES
-    return is_rare and 0 < steps <= backwards - bad
+    """GradScaler leaves out the update after a bad loss. A fused optimizer is called all the same."""
+    observed, backwards = process.observed, process.program.phase("backward").begun
+    return 2 * observed.non_finite_losses < backwards and observed.finite_since >= MIN_FINITE_LOSSES
+
+
+@NON_FINITE_WEIGHTS.rule(kinds=("wrong_result",))
+@about_a_job
+def weights_are_not_finite(evidence: JobEvidence, case: Case) -> Findings:
+    """A loss that stayed NaN is the earlier fault, and says enough."""
+    models = evidence.job.models
+    if any(one.observed.non_finite_step and not _got_over_it(one) for one in models):
+        return
+    spoilt = [(one, found) for one in models if (found := _spoilt_weights(one))]
+    if spoilt:
+        process, found = spoilt[0]
+        is_shared = len(spoilt) == len(evidence.job.launch(process.launch))
+        who = "The program" if is_shared else name_of(process)
+        did = "saved a file" if found.moment == "save" else "ended"
+        summary = f"{who} {did} after step {found.step} with weights that were NaN or infinite."
+        yield NON_FINITE_WEIGHTS.finding(summary, rank=None if is_shared else process.rank)
+
+
+def _spoilt_weights(process: Process) -> BadWeights | None:
+    """A search for a learning rate drops a model that has failed, and goes on with another."""
+    found, backwards = process.observed.non_finite_weights, process.program.phase("backward").begun
+    return found if found and (found.moment == "save" or found.backwards == backwards) else None
+
+
+@LOSS_DIVERGED.remark()
+@about_a_job
+def loss_has_run_away(evidence: JobEvidence, case: Case) -> Findings:
+    for process in evidence.job.models:
+        for curve in filter(_has_diverged, process.program.losses):
+            course = f"from {curve.first:.3g} to {curve.last:.3g} in {curve.count} batches"
+            yield LOSS_DIVERGED.finding(f"The loss went {course}.")
+            return
+
+
+def _has_diverged(curve: LossCurve) -> bool:
+    """A spike comes down again, and the noise of reinforcement learning does not rise each time."""
+    sizes = [abs(loss) / max(abs(curve.first), 1) for loss in curve.recent]
+    if len(sizes) > LAST_LOSSES and min(sizes[-LAST_LOSSES:]) >= HUGE:
+        return True
+    keeps_rising = all(later >= RISE * earlier for earlier, later in pairwise(sizes))
+    return len(sizes) >= RISING_LOSSES and keeps_rising and sizes[-1] >= LARGE
 
 
 @NON_FINITE_LOSS.rule(kinds=("wrong_result",), tier=Tier.CIRCUMSTANTIAL)
@@ -113,65 +155,3 @@ def operation(call: Operation) -> str:
         else private(call.operator, "an operator")
     )
     return f"{name}{backward}{module}{at_line([call.frame] if call.frame else [])}"
-
-
-def growth(program: Program, kind: str, min_points: int = MIN_POINTS) -> tuple[float, int] | None:
-    """MiB and steps, if memory rose through every third of the run after its warm-up."""
-    points = [(p.step, value) for p in program.memory if (value := getattr(p, kind)) is not None]
-    points = points[len(points) // 4 :]
-    if len(points) < min_points:
-        return None
-    marks = [points[(len(points) - 1) * third // 3][1] for third in range(4)]
-    total = marks[-1] - marks[0]
-    steady = len(points) < MIN_POINTS or all(b - a > total / 10 for a, b in pairwise(marks))
-    return (total, points[-1][0] - points[0][0]) if steady and total >= GROWTH_MIB[kind] else None
-
-
-@MEMORY_GROWTH.remark()
-@about_a_job
-def memory_grows(evidence: JobEvidence, case: Case) -> Findings:
-    for kind, name in (("allocated_mib", "Allocated GPU"), ("process_mib", "The process's")):
-        for process in evidence.job.models:
-            if grown := growth(process.program, kind):
-                summary = f"{name} memory grew steadily, by {grown[0]:.0f} MiB in {grown[1]} steps."
-                yield MEMORY_GROWTH.finding(summary, confidence="likely", rank=process.rank)
-                return
-
-
-@PARAMETERS_NOT_UPDATED.remark()
-@about_a_job
-def parameters_stay(evidence: JobEvidence, case: Case) -> Findings:
-    for process in evidence.job.models:
-        program, observed, code = process.program, process.observed, PARAMETERS_NOT_UPDATED
-        backwards = program.phase("backward").finished
-        never_steps = observed.has_optimizer and not program.phase("optimizer_step").finished
-        if observed.idle_steps > 1:
-            summary = f"{observed.idle_steps} steps of an optimizer changed none of its"
-            yield code.finding(f"{summary} sampled parameters.", rank=process.rank)
-        elif never_steps and backwards > 1 and evidence.job.exit_status == 0:
-            summary = f"backward() ran {backwards} times, and no optimizer step was seen."
-            yield code.finding(summary, "Call optimizer.step().", confidence="likely")
-
-
-def _infers(evidence: JobEvidence) -> list[Process]:
-    """The processes of a job that succeeded which only call a model."""
-    return [
-        one
-        for one in (evidence.job.models if evidence.job.exit_status == 0 else ())
-        if one.program.phase("forward").finished
-        and not (one.program.phase("backward").begun or one.observed.has_optimizer)
-    ]
-
-
-@INFERENCE_IN_TRAINING_MODE.remark()
-@about_a_job
-def infers_in_training_mode(evidence: JobEvidence, case: Case) -> Findings:
-    if any(one.observed.training_mode for one in _infers(evidence)):
-        yield INFERENCE_IN_TRAINING_MODE.finding(severity="note")
-
-
-@INFERENCE_WITH_GRADIENTS.remark()
-@about_a_job
-def infers_with_gradients(evidence: JobEvidence, case: Case) -> Findings:
-    if any(one.observed.gradients_on for one in _infers(evidence)):
-        yield INFERENCE_WITH_GRADIENTS.finding(severity="note")

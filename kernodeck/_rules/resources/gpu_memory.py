@@ -1,6 +1,7 @@
 """The GPU has no memory for the work."""
 
 import re
+from typing import NamedTuple
 
 from kernodeck import _knowledge
 from kernodeck._gpu.errors import Cuda
@@ -10,11 +11,12 @@ from kernodeck._model.report import Finding
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import ANY_GPU, CAUSES, WORK_STAGES, Findings, Tier
 from kernodeck._rules.devices.busy import held_by, is_idle
-from kernodeck._text.phrases import Pattern, pattern, pattern_of
+from kernodeck._text.phrases import Pattern, Text, pattern, pattern_of
 
 OUT_OF_MEMORY = CAUSES["out_of_memory"]
 
 ROOM_FOR_A_CONTEXT_MIB = 2048
+MAX_CONTEXT_MIB = 1536  # Older messages leave the process's own context out of what it holds.
 _SIZE = r"([\d.]{1,9} (?:[kmg]ib|bytes))"
 CAPACITY = pattern(
     ("total capacity", f"{_SIZE} total capacity"),
@@ -50,6 +52,28 @@ def _mib(size: str | None) -> float | None:
     return float(found[1]) * 1024.0 ** ("bkmg".index(found[2]) - 2) if found else None
 
 
+class Figures(NamedTuple):
+    """In MiB, as torch's message gives them."""
+
+    total: float | None
+    others: float | None  # What is neither free nor this process's.
+    unused_reserve: float | None
+
+    @property
+    def is_held_by_others(self) -> bool:
+        return (self.others or 0) > max((self.total or 0) / 4, MAX_CONTEXT_MIB)
+
+
+def figures_in(message: Text) -> Figures:
+    total, free, own, reserve, in_all = (
+        _mib(message.value(size))
+        for size in (CAPACITY, FREE_MEMORY, OWN_MEMORY, OWN_RESERVE, OWN_IN_ALL)
+    )
+    own = in_all or (None if own is None else own + (reserve or 0))
+    others = None if total is None or own is None else total - own - (free or 0)
+    return Figures(total, others, reserve)
+
+
 def _full(case: Case, gpu: Gpu | None) -> Finding:
     code, summary = OUT_OF_MEMORY, "The GPU refused even a tiny allocation"
     if gpu is None or gpu.free_mib is None:
@@ -73,24 +97,21 @@ def out_of_memory(case: Case) -> Findings:
     if case.stage:
         yield _full(case, gpu)
         return
-    total, free, own, reserve, in_all = (
-        _mib(case.text.value(size))
-        for size in (CAPACITY, FREE_MEMORY, OWN_MEMORY, OWN_RESERVE, OWN_IN_ALL)
-    )
-    own = in_all or (None if own is None else own + (reserve or 0))
+    figures = figures_in(case.text)
+    total, others, reserve = figures.total, figures.others, figures.unused_reserve
     settings = _settings(case)
-    if (total is None or own is None) and settings:
+    if others is None and settings:
         yield code.finding(
             step=f"{SMALLER} {settings}",
             alternative="If another process holds the memory, end it or use another GPU.",
             action="change_setting",
         )
-    elif total is None or own is None:
+    elif total is None or others is None:
         yield code.finding(
             step="If nvidia-smi shows another process that holds the memory, end it or use "
             f"another GPU. Otherwise, {SMALLER.lower()}"
         )
-    elif (others := total - own - (free or 0)) > max(total / 4, 1536):
+    elif figures.is_held_by_others:
         yield code.finding(
             f"Other processes hold about {others / 1024:.1f} GiB of the GPU's memory."
         )
