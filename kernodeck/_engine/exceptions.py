@@ -57,9 +57,15 @@ def explain(
     # A package that lacks its compiled part builds it. What failed is then that build.
     if errors[0].type == "ImportError" and any(_layer(one) == "toolkit" for one in explained):
         explained = [one for one in explained if _layer(one) != "extensions"]
+    if errors[-1].type == "KeyboardInterrupt":  # It meets whatever was being handled just then.
+        explained = [one for one in explained if _is_named(one) or one.at == len(errors) - 1]
     return min(
         explained, key=lambda one: one.findings[0]._tier or 0, default=Explained(0, around, [])
     )
+
+
+def _is_named(explained: Explained) -> bool:
+    return (explained.findings[0]._tier or 0) < Tier.HINTED
 
 
 def _layer(explained: Explained) -> str:

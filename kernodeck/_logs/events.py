@@ -26,6 +26,7 @@ CUT_LINES = 3
 PASSAGE = 10  # Loose lines that are no further apart tell of one failure.
 # So much work between an error and a launcher's report may be that of the other processes.
 WORK_OF_OTHERS, WORK_OF_OTHERS_AFTER_AN_END = 10, 30
+ENDS_FROM_OUTSIDE = ("job_cancelled", "job_time_limit")
 GPU_LAYERS = ("build", "driver", "devices")
 _SAYS_IT_FAILED = re.compile(r"(?i)error|fail|abort|cannot|could not|unable|conflict|not found")
 
@@ -74,6 +75,7 @@ class Log:
         groups = list(alike.values())
         if len(groups) > MAX_EXCEPTIONS:
             half = MAX_EXCEPTIONS // 2
+            groups[half:] = sorted(groups[half:], key=lambda some: some[-1].end)
             ended = [some for some in groups[half:-half] if survival.was_uncaught(some[-1])][:half]
             self.skipped_errors = len(groups) - MAX_EXCEPTIONS - len(ended)
             groups = groups[:half] + ended + groups[-half:]
@@ -180,8 +182,27 @@ class Log:
             event.went_on
             or self._worked_on(judged, later)
             or any(self._outlived(judged, one) for one in later)
+            or self._lived_until_it_was_ended(judged, later)
+            or self._is_noise_of_a_shutdown(judged)
         )
         return judged._replace(event=replace(event, went_on=went_on))
+
+    def _is_noise_of_a_shutdown(self, judged: Judged) -> bool:
+        """The parts of a server that stop last report that the others have gone."""
+        event = judged.event
+        is_secondary = event.error and event.role != "own" and not event.was_final
+        return bool(is_secondary) and survival.was_asked_to_stop(judged.number, self._loose)
+
+    def _lived_until_it_was_ended(self, judged: Judged, later: list[Judged]) -> bool:
+        """A job that failed and then hung is ended from outside too, so that alone proves nothing."""
+        if not later or later[-1].findings[0].code not in ENDS_FROM_OUTSIDE:
+            return False
+        wrappers = [one for one in (judged, *later) if one.event.role == "wrapper"]
+        if wrappers:  # The launcher has exited. Much output after that is another run's.
+            since = survival.lines_after(wrappers[-1].number, self._loose)
+            return len({line.text for line in since}) >= survival.LINES_OF_A_NEW_RUN
+        last = judged.event.chain[-1:]
+        return not judged.is_known and any(map(survival.was_caught_by_a_library, last))
 
     def _worked_on(self, judged: Judged, later: list[Judged]) -> bool:
         event = judged.event

@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import BinaryIO
 
 from xopen import xopen
 
+from kernodeck._logs import flight_dumps
 from kernodeck._support import decoding
 from kernodeck._support.errors import UsageError
 
@@ -25,11 +27,20 @@ def logs_in(folder: str) -> list[str]:
     found: list[str] = []
     for place, folders, names in os.walk(folder, onerror=_refuse):
         folders[:] = [name for name in folders if name[0] != "." and name not in _NOT_OF_THE_JOB]
-        paths = (os.path.join(place, name) for name in names if _LOG_NAME.search(name))
-        found += filter(os.path.isfile, paths)
+        paths = filter(os.path.isfile, (os.path.join(place, name) for name in names))
+        found += filter(_is_of_the_job, paths)
         if len(found) > MAX_FILES:
             raise UsageError(f"{folder!r} holds over {MAX_FILES} logs. Name one job's folder")
     return sorted(found, key=_naturally)
+
+
+def _is_of_the_job(path: str) -> bool:
+    """A rank's metrics and predictions are named like its flight recorder's dump."""
+    if flight_dumps.NAME.search(path):
+        with suppress(UsageError):
+            if flight_dumps.is_dump(next(text_of(path), "")):
+                return True
+    return bool(_LOG_NAME.search(os.path.basename(path)))
 
 
 def _refuse(error: OSError) -> None:

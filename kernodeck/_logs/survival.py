@@ -8,21 +8,27 @@ from bisect import bisect
 from itertools import pairwise, zip_longest
 
 from kernodeck._logs.tracebacks import Traceback
+from kernodeck._model.run import Error
 from kernodeck._packages import packages
 from kernodeck._text.lines import Line
 
 # How many lines of work must follow. After an error that ends a process, other processes and
 # buffers can still print a few.
 WORK_AFTER_AN_ERROR, WORK_AFTER_AN_END = 3, 5
-INFO_LINES = 12
+INFO_LINES, SHUTDOWN_LINES = 12, 30
+LINES_OF_A_NEW_RUN = 100
 LONG_WARNING_LINES = 40
 
 # Only the program itself says these. "Job finished" is as often the echo of a shell script.
 _IS_READY_OR_DONE = re.compile(
     r"(?i)application startup complete|running on (?:local url|http)|to see the gui go to"
+    r"|import times for custom nodes"
     r"|train_runtime|`Trainer\.fit` stopped: `max_"
 )
 _SAYS_IT_IS_DONE = re.compile(r"(?i)\b(?:complete|completed|finished|succeeded|done)\b")
+_IS_ASKED_TO_STOP = re.compile(
+    r"(?i)received (?:signal\W{0,3})?SIGTERM|shutdown (?:trigger|request)ed"
+)
 _TOP_LEVEL = ("<module>", "_run_module_as_main", "_bootstrap")
 _CLEAN_UP = re.compile(r"_run_finalizers|__del__|_exitfunc|_?is_\w+_available")
 _IGNORED = re.compile(
@@ -98,6 +104,21 @@ def was_uncaught(traceback: Traceback) -> bool:
     is_a_librarys = packages.owner_of(outermost.file).kind in ("package", "plugin")
     is_a_cell = outermost.file.startswith(("Cell ", "Input ", "<ipython-input"))
     return is_a_cell or (outermost.function in _TOP_LEVEL and not is_a_librarys)
+
+
+def was_caught_by_a_library(error: Error) -> bool:
+    """Its traceback then starts in that library. A thread's starts in Python's own code."""
+    outermost = error.frames[-1] if error.frames else None
+    if outermost is None or outermost.function in _TOP_LEVEL:
+        return False
+    return packages.owner_of(outermost.file).kind == "package"
+
+
+def was_asked_to_stop(number: int, loose: list[Line]) -> bool:
+    """Whether a server had just begun to shut down in order."""
+    at = bisect(loose, number, key=lambda line: line.number)
+    before = loose[max(0, at - SHUTDOWN_LINES) : at]
+    return any(line.level == "info" and _IS_ASKED_TO_STOP.search(line.text) for line in before)
 
 
 def was_excused(traceback: Traceback, loose: list[Line]) -> bool:

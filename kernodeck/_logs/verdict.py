@@ -78,6 +78,17 @@ def judge(readings: Sequence[Reading]) -> Verdict:
     )
 
 
+def with_recorded(logged: Verdict, recorded: list[Finding]) -> Verdict:
+    """The flight recorder says whom the ranks waited for. A rank's own error says why."""
+    root, is_settled = logged.root, bool(recorded) and recorded[0].confidence != "unknown"
+    has_own_cause = root and root.event.role == "own" and root.findings[0].layer != "distributed"
+    if has_own_cause or (root and not is_settled):
+        findings = [*logged.findings, *map(_as_a_warning, recorded)]
+        return logged._replace(findings=engine.distinct(findings))
+    rest = map(_as_a_warning, logged.findings) if is_settled else logged.findings
+    return Verdict(engine.distinct([*recorded, *rest]), None, [], [], is_order_known=True)
+
+
 def _in_order(readings: Sequence[Reading]) -> tuple[list[Judged], bool]:
     """Within a file its order holds. The files are in the order of their first failures."""
     has_ended_well = any(reading.ended_well for reading in readings)

@@ -3,7 +3,7 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernodeck._model.job import Collective, Process, ProcessGroup
 
@@ -98,10 +98,8 @@ def absence(ranks: Sequence[Process]) -> Absence | None:
             found.append(Absence(call, absent, tuple(sorted(last.keys() - set(absent)))))
     # A rank that is absent from one group because it waits in another is not the cause.
     waiting = {rank for one in found for rank in one.waiting}
-    for one in found:
-        if absent := tuple(rank for rank in one.absent if rank not in waiting):
-            return Absence(one.call, absent, one.waiting)
-    return None
+    causes = (replace(one, absent=tuple(sorted(set(one.absent) - waiting))) for one in found)
+    return max((one for one in causes if one.absent), key=lambda one: len(one.absent), default=None)
 
 
 def straggler(ranks: Sequence[Process]) -> Straggler | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from kernodeck._engine.links import Judged
-from kernodeck._logs import files, notebooks, own_output, verdict
+from kernodeck._logs import files, flight_dumps, notebooks, own_output, verdict
 from kernodeck._logs.excerpts import Excerpt, excerpt_of, excerpt_of_lines
 from kernodeck._model.evidence import Shell
 from kernodeck._model.explanation import Explanation, JobSummary
@@ -28,6 +28,8 @@ def explain_stream(source: str | BinaryIO, shell: Shell, name: str = "") -> Expl
     head, report = saved.read_report(chunks, salvage=True)
     if report is not None:
         return Explanation("report", *saved.findings_in(report))
+    if flight_dumps.is_dump(head[0]):
+        raise UsageError("it is one rank's flight recorder dump. Name the folder of all the ranks'")
     excerpt = _excerpt(itertools.chain(head, chunks))
     found = _of_logs([verdict.read(name, excerpt, shell)])
     findings = own_output.with_quoted_verdict(found.findings, excerpt, name)
@@ -35,30 +37,42 @@ def explain_stream(source: str | BinaryIO, shell: Shell, name: str = "") -> Expl
 
 
 def explain_files(paths: Sequence[str], shell: Shell) -> Explanation:
-    """The logs of one job. Among several, one that is empty or binary is passed over."""
-    readings = []
+    """The logs and dumps of one job. Among several, one that is empty or binary is passed over."""
+    readings, dumps = [], []
     for path in paths:
         try:
-            readings.append(verdict.read(path, _excerpt(files.text_of(path)), shell))
+            start, chunks = _peeked(files.text_of(path))
+            if flight_dumps.is_dump(start):
+                dumps.append(flight_dumps.read(path, chunks))
+            else:
+                readings.append(verdict.read(path, _excerpt(chunks), shell))
         except NotText:
             continue
         except UsageError as error:
             raise UsageError(f"{path!r}: {error}") from None
-    if not readings:
+    if not (readings or dumps):
         raise UsageError("each of these files is empty or binary")
-    return _of_logs(readings)
+    return _of_logs(readings, dumps)
+
+
+def _peeked(chunks: Iterator[str]) -> tuple[str, Iterator[str]]:
+    start = next(chunks, "")
+    return start, itertools.chain([start], chunks)
 
 
 def _excerpt(chunks: Iterator[str]) -> Excerpt:
-    start = next(chunks, "")
-    chunks = itertools.chain([start], chunks)
+    start, chunks = _peeked(chunks)
     if notebooks.is_notebook(start):
         return excerpt_of_lines(notebooks.printed_by(chunks))
     return excerpt_of(chunks)
 
 
-def _of_logs(readings: Sequence[verdict.Reading]) -> Explanation:
+def _of_logs(
+    readings: Sequence[verdict.Reading], dumps: Sequence[flight_dumps.Dump] = ()
+) -> Explanation:
     found = verdict.judge(readings)
+    if dumps:
+        found = verdict.with_recorded(found, flight_dumps.findings_in(dumps))
     findings, root = tuple(map(untrusted.with_safe_commands, found.findings)), found.root
 
     def ranks(events: Sequence[Judged]) -> tuple[int, ...]:
@@ -67,7 +81,7 @@ def _of_logs(readings: Sequence[verdict.Reading]) -> Explanation:
 
     alike = (one.event.quote for one in (root, *found.alike) if one)
     job = JobSummary(
-        files=len(readings),
+        files=len(readings) + len(dumps),
         advice=verdict.advice_for(findings[0]) if findings else None,
         ranks_alike=ranks(found.alike),
         ranks_affected=ranks(found.victims),

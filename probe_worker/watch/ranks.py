@@ -17,6 +17,7 @@ import sys
 import time
 
 from probe_worker.watch import other_thread
+from probe_worker.watch.flight_recorder import groups_in
 from probe_worker.watch.guard import if_possible, safely
 from probe_worker.watch.identity import release_of
 from probe_worker.watch.recorder import Recorder
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 TICK_S = 0.25
 MIN_QUIET_S, MAX_QUIET_S = 1.0, 60.0
-MAX_GROUPS, MAX_CALLS = 8, 32
+MAX_GROUPS = 8
 LOCK_WAIT_S = 2.0
 RECORDER_SIZE, RECORDS_BY_DEFAULT = "2000", (2, 7)  # The size is that release's own default.
 
@@ -181,17 +182,7 @@ class Rank:
     def _read_groups(self) -> list[dict[str, object]] | None:
         """The collectives of the process groups that were used last."""
         dumps = self._dumps_with_entries()
-        if dumps is None:
-            return None
-        groups: dict[str, dict[int, Any]] = {}
-        for dump in dumps:
-            for entry in dump.get("entries", ()):
-                if not entry.get("is_p2p"):
-                    backend = entry["profiling_name"].partition(":")[0]
-                    name = f"{backend}:{entry['process_group'][0]}"
-                    groups[name] = groups.pop(name, {})
-                    groups[name].setdefault(entry["collective_seq_id"], entry)
-        return [_group(name, entries) for name, entries in list(groups.items())[-MAX_GROUPS:]]
+        return None if dumps is None else groups_in(dumps)[-MAX_GROUPS:]
 
 
 def _dumps(readers: list[Reader], with_entries: bool) -> list[dict[str, Any]]:
@@ -204,24 +195,3 @@ def _count_collectives(readers: list[Reader]) -> int:
     dumps = _dumps(readers, with_entries=False)
     groups = (group for dump in dumps for group in dump.get("pg_status", {}).values())
     return sum(int(group["last_enqueued_collective"]) for group in groups)
-
-
-def _group(name: str, by_number: dict[int, Any]) -> dict[str, object]:
-    entries = [by_number[number] for number in sorted(by_number)]
-    calls = [
-        {
-            "number": entry["collective_seq_id"],
-            "name": entry["profiling_name"].rpartition(":")[2],
-            "tensors": _tensors(entry),
-        }
-        for entry in entries[-MAX_CALLS:]
-    ]
-    unbroken = entries[-1]["collective_seq_id"] - entries[0]["collective_seq_id"] < len(entries)
-    times = [round(entry["time_created_ns"] / 1e9, 4) for entry in entries] if unbroken else []
-    return {"name": name, "calls": calls, "begun_at": times}
-
-
-def _tensors(entry: dict[str, Any]) -> str:
-    """Such as "Float [4, 8]"."""
-    pairs = zip(entry["input_dtypes"][:4], entry["input_sizes"])
-    return ", ".join(f"{dtype} {size}" for dtype, size in pairs)

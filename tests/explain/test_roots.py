@@ -187,3 +187,60 @@ def test_a_capability_just_above_the_builds_range_is_harmless():
     )
     assert explain(log).findings == ()
     assert errors_in(log.replace("(12.0)", "(9.0)")) == ["arch_unsupported"]
+
+
+LAUNCHER = uncaught("torch.distributed.elastic.multiprocessing.errors.ChildFailedError: ")
+SETTINGS = "".join(f"setting_{a}{b} = on\n" for a in "abcdefghijklm" for b in "abcdefghijklm")
+IN_A_LIBRARY = traceback("ConnectionError: refused", f"{SITE}/visdom/__init__.py")
+
+
+@pytest.mark.parametrize(
+    ("before", "code"),
+    [
+        (BUG + LAUNCHER + SETTINGS, "job_cancelled"),
+        (BUG + LAUNCHER, "program_failed"),
+        (BUG + SETTINGS, "program_failed"),
+        (IN_A_LIBRARY, "job_cancelled"),
+        (traceback("ConnectionError: refused"), "program_failed"),
+        (traceback(OOM, f"{SITE}/ray/worker.py"), "out_of_memory"),
+    ],
+    ids=["a later run", "its launcher", "it hung", "caught", "its own", "a known cause"],
+)
+def test_a_cancellation_is_the_end_only_of_a_job_that_had_got_over_its_error(before, code):
+    assert errors_in(before + CANCELLED.format("")) == [code]
+
+
+@pytest.mark.parametrize(
+    ("said", "errors"), [("received signal=SIGTERM", []), ("serving", ["program_failed"])]
+)
+def test_a_server_that_was_asked_to_stop_has_not_failed(said, errors):
+    gone = traceback("EngineDeadError: the engine has gone", f"{SITE}/vllm/client.py")
+    assert errors_in(f"INFO 01-01 10:00:00 [core.py:1] {said}\n{gone}") == errors
+
+
+def test_an_application_that_lists_its_add_ons_has_got_over_their_errors():
+    missing = traceback("ModuleNotFoundError: No module named 'cv2'", "/app/custom_nodes/a/a.py")
+    assert errors_in(missing) == ["package_missing"]
+    assert errors_in(f"{missing}\nImport times for custom nodes:\n") == []
+
+
+def test_ctrl_c_is_not_the_exception_that_it_met():
+    handling = "\nDuring handling of the above exception, another exception occurred:\n\n"
+    log = traceback("queue.Empty: nothing") + handling + uncaught("KeyboardInterrupt")
+    assert errors_in(log) == ["job_cancelled"]
+
+
+def test_the_last_error_counts_though_it_first_came_among_many_others():
+    names = [f"{a}{b}" for a in "abcde" for b in "abcdefgh"]
+    runs = [uncaught(f"KeyError: '{name}'") + steps(9) for name in names]
+    assert "'cd'" in first("".join(runs) + uncaught("KeyError: 'cd'"))._local.summary
+
+
+@pytest.mark.parametrize(("gib", "words"), [("90000.00", "shapes"), ("30.00", "smaller batch")])
+def test_an_absurd_allocation_is_a_wrong_size(gib, words):
+    message = (
+        f"torch.OutOfMemoryError: CUDA out of memory. Tried to allocate {gib} GiB. GPU 0 has a total "
+        "capacity of 24.00 GiB of which 20.00 GiB is free. Including non-PyTorch memory, this "
+        "process has 4.00 GiB memory in use."
+    )
+    assert words in first(uncaught(message)).next_step

@@ -102,6 +102,9 @@ def _logs(paths: Sequence[str]) -> list[str]:
     for path in paths:
         logs = logs_in(path) if os.path.isdir(path) else [path]
         if not logs:
-            raise UsageError(f"{path!r} holds no file that is named like a log. Name the files")
+            raise UsageError(
+                f"{path!r} holds no file that is named like a log, and no flight recorder's dump "
+                "in JSON. Name the files. A pickled dump is never opened, because it can run code"
+            )
         found += logs
     return list(dict.fromkeys(found))

@@ -97,7 +97,7 @@ def out_of_memory(general: Finding, evidence: JobEvidence, raised: Raised) -> Fi
     if need and total and need.total > FULL_SHARE * total:
         summary = f"{need}, and the GPU has {size(total)}. A smaller batch does not help."
         step = next(_changes(need, ENOUGH_SHARE * total))
-    elif figures.is_held_by_others:
+    elif figures.is_held_by_others or figures.is_absurd:
         return general
     elif figures.total is None and not process.program.peak_allocated_mib:
         # It failed at its first use of the GPU. The follow-up check says who holds the memory.

@@ -211,6 +211,9 @@ def _absent(
     doing = locate(frames).doing or "outside any collective"
     after = f" after step {first.program.steps}" if first.program.steps else ""
     summary = f"{how_sure(evidence.job)} {names} never arrived while {waiting}.".lstrip()
+    if not (frames or first.program.phases):  # Only its flight recorder was read.
+        step = "Read that rank's own log, and run kernodeck health on its node."
+        return COLLECTIVE_TIMEOUT.finding(summary, step, confidence=confidence, rank=first.rank)
     summary += f" {it} was {doing}{after}{at_line(frames)}{_inside(first)}."
     if evidence.job.stalled_after_s:
         step = FIND_THE_WAIT + "allow that with --stall."

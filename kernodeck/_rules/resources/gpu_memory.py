@@ -8,6 +8,7 @@ from kernodeck._gpu.errors import Cuda
 from kernodeck._gpu.log_patterns import NO_GPU_MEMORY
 from kernodeck._model.facts import Gpu
 from kernodeck._model.report import Finding
+from kernodeck._model.units import size
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import ANY_GPU, CAUSES, WORK_STAGES, Findings, Tier
 from kernodeck._rules.devices.busy import held_by, is_idle
@@ -16,8 +17,9 @@ from kernodeck._text.phrases import Pattern, Text, pattern, pattern_of
 OUT_OF_MEMORY = CAUSES["out_of_memory"]
 
 ROOM_FOR_A_CONTEXT_MIB = 2048
+ABSURD_MULTIPLE = 20
 MAX_CONTEXT_MIB = 1536  # Older messages leave the process's own context out of what it holds.
-_SIZE = r"([\d.]{1,9} (?:[kmg]ib|bytes))"
+_SIZE = r"([\d.]{1,20} (?:[kmg]ib|bytes))"
 CAPACITY = pattern(
     ("total capacity", f"{_SIZE} total capacity"),
     ("has a total capac", f"total capacit?y of {_SIZE}"),
@@ -27,6 +29,7 @@ OWN_MEMORY = pattern(
     ("reserved in total", f"{_SIZE} reserved in total"),
     ("is allocated by pytorch", f"{_SIZE} is allocated by pytorch"),
 )
+ASKED_FOR = pattern(("tried to allocate", f"tried to allocate {_SIZE}"))
 OWN_RESERVE = pattern(("is reserved by pytorch but", f"{_SIZE} is reserved by pytorch but"))
 OWN_IN_ALL = pattern(("this process has", f"this process has {_SIZE} memory in use"))
 OTHER_WORDINGS = pattern_of(_knowledge.read("wordings.toml")["gpu_memory_full"]["says"])
@@ -58,6 +61,12 @@ class Figures(NamedTuple):
     total: float | None
     others: float | None  # What is neither free nor this process's.
     unused_reserve: float | None
+    asked_for: float | None
+
+    @property
+    def is_absurd(self) -> bool:
+        """Whether the one allocation is so large that no ordinary saving would make it fit."""
+        return bool(self.total and (self.asked_for or 0) > ABSURD_MULTIPLE * self.total)
 
     @property
     def is_held_by_others(self) -> bool:
@@ -66,12 +75,12 @@ class Figures(NamedTuple):
 
 def figures_in(message: Text) -> Figures:
     total, free, own, reserve, in_all = (
-        _mib(message.value(size))
-        for size in (CAPACITY, FREE_MEMORY, OWN_MEMORY, OWN_RESERVE, OWN_IN_ALL)
+        _mib(message.value(figure))
+        for figure in (CAPACITY, FREE_MEMORY, OWN_MEMORY, OWN_RESERVE, OWN_IN_ALL)
     )
     own = in_all or (None if own is None else own + (reserve or 0))
     others = None if total is None or own is None else total - own - (free or 0)
-    return Figures(total, others, reserve)
+    return Figures(total, others, reserve, _mib(message.value(ASKED_FOR)))
 
 
 def _full(case: Case, gpu: Gpu | None) -> Finding:
@@ -100,7 +109,14 @@ def out_of_memory(case: Case) -> Findings:
     figures = figures_in(case.text)
     total, others, reserve = figures.total, figures.others, figures.unused_reserve
     settings = _settings(case)
-    if others is None and settings:
+    if figures.is_absurd:
+        yield code.finding(
+            f"One tensor was to take {size(figures.asked_for or 0)}, far more than the whole GPU.",
+            "Look at the shapes at that line. A size may be wrong, as after an unwanted broadcast "
+            "or an overflow. If it is right, do that work in much smaller pieces.",
+            action="change_code",
+        )
+    elif others is None and settings:
         yield code.finding(
             step=f"{SMALLER} {settings}",
             alternative="If another process holds the memory, end it or use another GPU.",
