@@ -8,13 +8,13 @@ import venv
 from pathlib import Path
 
 from tests.bench.attach import attach
+from tests.bench.logs import explain
 from tests.bench.mend import mend
 from tests.bench.network import network
 from tests.bench.programs import run
 from tests.bench.rivals import faults, startup, tools
 from tests.bench.services import fleet, health, readyz
 from tests.bench.timing import BEFORE, ONE_LINER, OURS, PYTHON, compare, timed
-from tests.explain.support import traceback
 from tests.support import KERNODECK, ROOT
 
 FLOOR = [PYTHON, "-c", "import gc, os; gc.disable(); import torch; os._exit(0)"]
@@ -31,29 +31,6 @@ def check():
 def cpu():
     on_cpu = timed([*OURS, "--device", "cpu"], "no-driver")
     compare("CPU check, no driver / the one-liner", on_cpu, timed(ONE_LINER, "no-driver"), 0.8)
-
-
-def explain():
-    with tempfile.TemporaryDirectory() as folder:
-        line = "2026-12-25 05:32:55 INFO [rank0] step {0} loss 0.{0} lr 3e-4 on cuda:0\n"
-        megabyte = "".join(map(line.format, range(14_000))).encode()[:1_000_000]
-        logs = {size: Path(folder, f"{size}.log") for size in (100, 1000)}
-        for size, path in logs.items():
-            with path.open("wb") as file:
-                file.writelines([megabyte] * size)
-        large, small = (timed([KERNODECK, "explain", logs[size]]) for size in (1000, 100))
-        compare("explain: 1 GB of log / 100 MB", large, small, 11, pairs=3)
-        if BEFORE:
-            earlier = timed([BEFORE, "explain", logs[1000]])
-            compare("explain: 1 GB / the earlier release", large, earlier, 2, pairs=3)
-        short = Path(folder, "short.log")
-        short.write_text(traceback("ModuleNotFoundError: No module named 'cv2'"))
-        compare(
-            "explain: a short log / the one-liner",
-            timed([KERNODECK, "explain", short]),
-            timed(ONE_LINER),
-            0.15,
-        )
 
 
 def envs():
