@@ -12,10 +12,10 @@ from tests.support import FAKE_TORCH, ROOT, run, valid
 TRIAL = json.loads((ROOT / "fixtures/reports/trial-v1/trial.json").read_text())
 
 
-def sample(page):
-    """The output in the page's first example, below its command."""
+def sample(page, command=""):
+    """The output in the page's first example of that command, below its command."""
     text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    return re.search(r"```text\n\$ .*\n((?s:.*?))```", text)[1]
+    return re.search(rf"```text\n\$ kernodeck {command}.*\n((?s:.*?))```", text)[1]
 
 
 @pytest.fixture
@@ -90,7 +90,7 @@ def test_diff_of_a_good_and_a_bad_trial(tmp_path):
         details__trace=[],
     )
     save(tmp_path / "runs/b")
-    assert run("diff", "runs/a", "runs/b", cwd=tmp_path).stdout == sample("diff.md")
+    assert run("diff", "runs/a", "runs/b", cwd=tmp_path).stdout == sample("run.md", "diff")
 
 
 def test_diff_of_a_trial_with_itself(tmp_path):

@@ -17,6 +17,19 @@ table = torch.nn.Sequential(torch.nn.Embedding(4, 2)).cuda()
 rows = table(torch.tensor([9], device="cuda"))
 print(rows.sum().item())
 """
+ONE_READS_ITS_LOSS = """import os, torch
+torch.cuda.set_device(rank := int(os.environ["LOCAL_RANK"]))
+torch.distributed.init_process_group("nccl")
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4096, 4096).cuda())
+optimizer, inputs = torch.optim.SGD(model.parameters(), lr=1e-6), torch.randn(32768, 4096).cuda()
+for _ in range(100):
+    optimizer.zero_grad()
+    (loss := model(inputs).mean()).backward()
+    optimizer.step()
+    if rank == 0:
+        loss.item()
+torch.distributed.destroy_process_group()
+"""
 BOTH_ON_THE_FIRST_GPU = """import torch
 torch.distributed.init_process_group("nccl")
 ones = torch.ones(1, device="cuda:0")
@@ -49,7 +62,9 @@ def test_a_fault_is_found_in_its_rank(arguments, code):
     argv = [*TORCHRUN, PROGRAMS / "ranks.py", "--backend=nccl", *arguments]
     stall_s = 30 if code == "program_stalled" else 200
     report = watch(*argv, options=["--stall", stall_s, "--sync"], python=PYTHON, timeout=600)
-    assert [(f["code"], f["rank"]) for f in report["findings"]] == ([(code, 1)] if code else [])
+    expected = [(code, 1)] if code else []
+    slow_line = [("slow_step", 1)] if code == "straggler" else []
+    assert [(f["code"], f["rank"]) for f in report["findings"]] == slow_line + expected
 
 
 @pytest.mark.usefixtures("two_gpus")
@@ -67,6 +82,12 @@ def test_no_other_rank_holds_gpu_0_after_a_long_barrier():
         pytest.skip(f"even unwatched, rank 1 has contexts on {held_unwatched['1']}")
     if not any(process["groups"] for process in report["details"]["job"]["processes"]):
         pytest.skip("this torch has no flight recorder that kernodeck reads")
+
+
+@pytest.mark.usefixtures("two_gpus")
+def test_the_rank_that_reads_its_loss_is_no_straggler(tmp_path):
+    (tmp_path / "a.py").write_text(ONE_READS_ITS_LOSS)
+    assert watch(*TORCHRUN, tmp_path / "a.py", python=PYTHON, env=LOOPBACK)["codes"] == []
 
 
 def test_two_ranks_on_one_gpu(tmp_path, keep):

@@ -34,6 +34,9 @@ FIRST_FINDINGS = {
     "recovers_from_no_memory": {None},
     "never_on_the_gpu": {"gpu_unused"},
     "slow_data": {"input_bound"},
+    "last_gradient_is_nan": {"non_finite_weights"},
+    "never_zeroes": {"gradients_not_zeroed"},
+    "fused_optimizer_overflows": {"non_finite_loss"},
     "scaler_skips_steps": {None},
     "scaled_loss_overflows": {None},
     "no_deterministic_kernel": {"op_unsupported"},
@@ -77,6 +80,19 @@ def test_a_fault_in_training(name, outcome, keep):
 def test_what_only_a_gpu_shows(name, outcome, keep):
     keep(f"run {name}", run=outcome(name))
     assert next(iter(outcome(name)["codes"]), None) in FIRST_FINDINGS[name]
+
+
+@pytest.mark.parametrize(
+    ("name", "codes"), [("reads_its_loss", []), ("slow_metric", ["slow_step"])]
+)
+def test_where_the_time_and_the_memory_went(name, codes, nvidia, keep):
+    """Alone on the GPU, since the utilization is the whole card's."""
+    report = watch(GPU_PROGRAMS, name, python=PYTHON)
+    keep(f"run {name}", run=report)
+    program = report["program"]
+    assert (report["codes"], program["gpu"]["utilization_percent"] >= 70) == (codes, not codes)
+    sizes = {one["part"]: one["mib"] for one in program["account"] if one["on_gpu"]}
+    assert sizes == {"weights": 64, "gradients": 64, "optimizer_state": 128}
 
 
 def test_a_batch_that_can_never_fit(nvidia):

@@ -75,8 +75,8 @@ def test_any_command_is_watched(argv, tmp_path):
         ("python -c ''; true", "program_ok", None),
         ("python -c 'import apex'; python -c ''", "program_ok", None),
         ("python -c 'import apex'; python -c ''; exit 5", "program_failed", "status 5"),
-        ("python -I -c 'import time; time.sleep(1.5)'", "program_ok", "-I"),
-        ("PYTHONPATH=. python -c 'import time; time.sleep(1.5)'", "program_ok", "PYTHONPATH"),
+        ("python -I -c 'import time; time.sleep(1.5)'", "not_watched", "-I"),
+        ("PYTHONPATH=. python -c 'import time; time.sleep(1.5)'", "not_watched", "PYTHONPATH"),
         (f"python -c \"import os; os.system('echo {ECC}'); 1 / 0\"", "program_failed", "Zero"),
         (
             f"echo '{ECC}'; python -c 'raise RuntimeError(\"CUDA error: unknown error\")'",
