@@ -1,4 +1,4 @@
-"""What the first release made public is still there."""
+"""What earlier releases made public is still there."""
 
 import inspect
 import json
@@ -6,7 +6,11 @@ import json
 import pytest
 
 import kernodeck
+from kernodeck._model.evidence import Evidence
+from kernodeck._model.job import Job
+from kernodeck._reports.migrations import details_of
 from kernodeck._rules.cause import CAUSES
+from tests.strict_facts import dropped
 from tests.support import ROOT, check_fake, run
 
 RELEASED = ROOT / "fixtures/reports"
@@ -44,3 +48,23 @@ def test_a_new_report_has_the_keys_of_a_released_one():
     released = json.loads((RELEASED / "v1.json").read_text())
     new = check_fake("xpu", matmul="raise RuntimeError").to_dict()
     assert paths(released) <= paths(new)
+
+
+def test_the_released_trials_of_two_nodes_give_their_verdict():
+    text = run("explain", *sorted((RELEASED / "ranks-v1").iterdir())).stdout
+    assert "The job failed because of rank 1.  [program_failed]" in text
+    assert "at train.py line 56, in loss_of, with ValueError: the batch is empty" in text
+
+
+@pytest.mark.parametrize(
+    ("file", "key", "model"),
+    [("v1-gpus-details.json", "evidence", Evidence), ("ranks-v1/node1/trial.json", "job", Job)],
+)
+def test_no_value_of_a_released_file_is_lost(file, key, model):
+    saved = details_of(json.loads((RELEASED / file).read_text()))[key]
+    assert list(dropped(model, saved)) == []
+
+
+def test_a_released_report_of_two_gpus_is_judged_again():
+    text = run("explain", RELEASED / "v1-gpus-details.json").stdout
+    assert "GPU 1: The product came back as [[5, 4], [10, 8]]" in text

@@ -37,7 +37,7 @@ def _from_version_1(details: dict[str, Any]) -> dict[str, Any]:
     for process in _objects(details.get("job"), "processes"):
         observed, program = process.get("observed"), process.get("program")
         if isinstance(observed, dict) and isinstance(program, dict):
-            program["mean_period_s"] = observed.get("mean_period_s")
+            program["mean_period_s"] = observed.pop("mean_period_s", None)
         for raised in observed.values() if isinstance(observed, dict) else ():
             if isinstance(raised, dict) and isinstance(raised.get("trace"), list):
                 raised["chain"] = to_data(links_in("\n".join(map(str, raised["trace"]))))
