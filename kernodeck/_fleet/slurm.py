@@ -60,11 +60,12 @@ class Slurm:
         for node in tried if refusal else ():
             deliver(node, Unreached(self.via(node), "no_allocation", str(refusal)))
         for node in sorted(set(nodes) - set(tried)):
-            if chances[node] is Chance.ELSEWHERE:
-                why = "this one is not part of the current job or of the reservation"
+            state = self.nodes[node].state
+            if chances[node] is Chance.ELSEWHERE or state == "idle":
+                why = "they lie outside the current job, or the reservations keep them apart"
                 deliver(node, Unreached(self.via(node), "no_allocation", why))
             else:
-                deliver(node, Unreached(self.via(node), "node_state", self.nodes[node].state))
+                deliver(node, Unreached(self.via(node), "node_state", state))
 
 
 class _Step:

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from kernodeck._fleet import node_names
-from kernodeck._fleet.asking import ask
+from kernodeck._fleet.asking import Refused, ask
 from kernodeck._model.plan import Plan
 
 CPUS_PER_GPU = 2  # One feeds the GPU, and one serves NCCL's or the driver's own threads.
@@ -21,7 +21,7 @@ class SlurmNode(NamedTuple):
     cpus: int | None = None
     memory_mib: int | None = None
     gpus: int = 0
-    reservation: str | None = None
+    reservations: tuple[str, ...] = ()
 
 
 class Chance(Enum):
@@ -34,20 +34,34 @@ class Chance(Enum):
 
 
 def listed(partition: str | None) -> dict[str, SlurmNode]:
-    command = ["sinfo", "--noheader", "--Node", "--format=%N %T %c %m %G %i"]
+    command = ["sinfo", "--noheader", "--Node", "--format=%N %T %c %m %G"]
     if partition:
         command.append(f"--partition={partition}")
     rows = (line.split() for line in ask(command, "Slurm's sinfo").splitlines())
-    return {row[0]: _node(*row[1:6]) for row in rows if len(row) > 1}
+    nodes = {row[0]: _node(*row[1:5]) for row in rows if len(row) > 1}
+    for reservation, members in _active_reservations():
+        for name in nodes.keys() & members:
+            nodes[name] = nodes[name]._replace(
+                reservations=(*nodes[name].reservations, reservation)
+            )
+    return nodes
 
 
-def _node(
-    state: str, cpus: str = "", memory: str = "", gres: str = "", reservation: str | None = None
-) -> SlurmNode:
+def _node(state: str, cpus: str = "", memory: str = "", gres: str = "") -> SlurmNode:
     def number(text: str) -> int | None:
         return int(text) if text.isdecimal() else None
 
-    return SlurmNode(state, number(cpus), number(memory), _gpus_in(gres), reservation)
+    return SlurmNode(state, number(cpus), number(memory), _gpus_in(gres))
+
+
+def _active_reservations() -> list[tuple[str, list[str]]]:
+    """Each one's name and nodes. A site may hide them, and the nodes' states must then do."""
+    try:
+        table = ask(["sinfo", "--noheader", "--reservation"], "Slurm's sinfo")
+    except Refused:
+        return []
+    rows = re.findall(r"^(\S+) +ACTIVE .* \d\S* +([A-Za-z]\S*) *$", table, re.M)
+    return [(name, node_names.expand(nodes)) for name, nodes in rows]
 
 
 def _gpus_in(text: str) -> int:
@@ -80,15 +94,15 @@ def _in_a_job(node: SlurmNode, is_ours: bool) -> Chance:
 def _chance(node: SlurmNode, reservations: Sequence[str]) -> Chance:
     # `-`: backfill has planned a job there. `+`: a job is completing. `$`: in maintenance.
     word = node.state.rstrip("-+$")
-    is_reserved = word in ("reserved", "maint") or "$" in node.state or bool(node.reservation)
+    is_reserved = word in ("reserved", "maint") or "$" in node.state
     if word not in ("idle", "mixed", "planned", "completing", "reserved", "maint"):
         return Chance.NONE
-    if is_reserved and not reservations:
-        return Chance.NONE
-    if node.reservation and node.reservation not in reservations:
+    if not reservations:
+        is_free = node.state == "idle" and not node.reservations
+        return Chance.NONE if is_reserved else Chance.SURE if is_free else Chance.DOUBTFUL
+    if node.reservations and set(node.reservations).isdisjoint(reservations):
         return Chance.ELSEWHERE
-    is_free = node.state in ("idle", "idle$", "reserved", "maint")
-    return Chance.SURE if is_free and is_reserved == bool(reservations) else Chance.DOUBTFUL
+    return Chance.SURE if node.state in ("idle$", "reserved", "maint") else Chance.DOUBTFUL
 
 
 def resources(nodes: Sequence[SlurmNode], plan: Plan, options: Sequence[str]) -> list[str]:

@@ -161,7 +161,10 @@ def groups_of(entries: tuple[Entry, ...]) -> list[Group]:
     members: dict[Any, list[Entry]] = {}
     for entry in sorted(entries, key=lambda entry: entry.report.ok):
         first = entry.report.findings[0] if not entry.report.ok else None
-        members.setdefault((entry.report.code, first and first.next_step), []).append(entry)
+        cause = first and first.next_step
+        if first and first.code == "not_checked":  # One step can serve several reasons.
+            cause = (first._local or first).summary
+        members.setdefault((entry.report.code, cause), []).append(entry)
     return [
         Group(code, fold(entry.name for entry in group), len(group), tuple(group))
         for (code, _), group in members.items()

@@ -178,13 +178,17 @@ def test_slurm_gives_the_cpus_and_the_nodes_of_a_reservation(slurm, tmp_path):
     reached = "interpreter_not_found"
     create = "create reservation ReservationName=ours StartTime=now Duration=10 Users=root"
     subprocess.run([*slurm, "scontrol", *create.split(), "Nodes=n[3-4]", "Flags=maint"], check=True)
+    theirs = create.replace("ours", "theirs")
+    subprocess.run([*slurm, "scontrol", *theirs.split(), "Nodes=n1"], check=True)
     try:
+        in_another = verdicts(fleet(*options, "--srun-option=--reservation=ours", enter=slurm))
+        subprocess.run([*slurm, "scontrol", "delete", "ReservationName=theirs"], timeout=60)
         outside = verdicts(fleet(*options, enter=slurm))
         inside = verdicts(fleet(*options, "--srun-option=--reservation=ours", enter=slurm))
     finally:
         subprocess.run([*slurm, "scontrol", "delete", "ReservationName=ours"], timeout=60)
     assert outside == {"n1": reached, "n3": "not_checked", "n4": "not_checked"}
-    assert inside == {"n1": "not_checked", "n3": reached, "n4": reached}
+    assert inside == in_another == {"n1": "not_checked", "n3": reached, "n4": reached}
     assert (tmp_path / "n3").read_text() == "4\n"
     in_a_job = fleet(
         *options, enter=[*slurm, "salloc", "--quiet", "--nodelist=n[3-4]", "-N2", "-c3"]

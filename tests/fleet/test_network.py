@@ -70,6 +70,11 @@ def preflight(network, *options, argv=None, **more):
     }
 
 
+def heed_ctrl_c():
+    """A shell starts a background job with it ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def hooked(folder, hosts, function, change):
     text = HOOK.format(hosts=hosts, function=function, change=change)
     (folder / "sitecustomize.py").write_text(text)
@@ -82,7 +87,7 @@ def test_a_sound_network_passes_ten_times_in_a_row(hosts):
         found = preflight(network)
         assert (found["verdict"], found["exit_code"], found["rounds"]) == ("sound", 0, 2)
         assert (found["good"], found["exclude"]) == ("h[1-4]", "")
-        assert set(found["first"].values()) == {None}
+        assert {finding["code"] for finding in found["first"].values()} == {"quick_ok"}
     assert {(n["interface"], n["transport"]) for n in found["nodes"]} == {("eth0", "TCP")}
     # A bus bandwidth cannot exceed the link's rate, but for the shaper's burst.
     assert 0 < found["bus_bytes_per_s"] < 1.1 * networks.SOUND_MBIT * 1e6 / 8
@@ -192,7 +197,7 @@ def test_a_fleet_that_is_slow_all_over_is_warned_of_against_its_links(hosts):
 def test_a_node_that_is_lost_in_a_round_is_named_and_its_partner_is_cleared(hosts, tmp_path):
     kill = "os.kill(os.getppid(), 9)"
     found = preflight(hosts(3), hooked(tmp_path, ["h1"], "all_reduce", kill))
-    assert found["faults"] == {"h1": ("at_fault", "lost")}
+    assert found["faults"] == {"h1": ("not_tested", "lost")}
     assert found["first"]["h1"]["code"] == "node_unreachable"
 
 
@@ -201,7 +206,7 @@ def test_an_interruption_leaves_no_process_and_no_port(number, hosts, tmp_path):
     network = hosts(2)
     hang = f"open({str(tmp_path / 'hung')!r}, 'w'); os.kill(os.getpid(), 19)"
     argv = command(network, "--json", hooked(tmp_path, ["h2"], "all_reduce", hang))
-    parent = psutil.Popen(argv, stdout=subprocess.PIPE)
+    parent = psutil.Popen(argv, stdout=subprocess.PIPE, preexec_fn=heed_ctrl_c)
     assert eventually((tmp_path / "hung").exists, 120)
     assert network.run("h1", "ss -Hltn")
     parent.send_signal(number)
@@ -251,11 +256,3 @@ def test_the_ranks_on_gpus_up_to_the_first_sum(hosts, tmp_path):
     codes = [finding["code"] for finding in found["reports"][0]["findings"]]
     assert codes == ["wrong_result", "network_fallback"]
     assert "another program is using its GPUs" in found["first"]["h3"]["summary"]
-
-
-@pytest.mark.parametrize("form", ["markdown", "junit", "prometheus"])
-def test_a_torch_without_gloo_in_every_form(form, hosts):
-    network = hosts(2)
-    torch = f"--env=PYTHONPATH={ROOT / 'fixtures/fake_torch'}"
-    result = finished(network, command(network, "--format", form, torch))
-    assert (result.returncode, "not_checked" in result.stdout) == (1, True)

@@ -39,6 +39,14 @@ def test_no_network_is_tested_with_one_node_left(tmp_path):
     assert json.loads(result.stdout)["network"]["verdict"] == "incomplete"
 
 
+@pytest.mark.parametrize("form", ["text", "markdown", "junit", "prometheus"])
+def test_a_torch_without_gloo_in_every_form(form, tmp_path):
+    wrapper = script(tmp_path / "enter", 'shift; exec "$@"')
+    options = ("--nodes=a,b", "--via", f"{wrapper} {{node}}", "--network", *ON_THE_CPU[:-1])
+    result = run("fleet", *options, "--format", form, env=fake())
+    assert (result.returncode, result.stderr, "not_checked" in result.stdout) == (1, "", True)
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

@@ -10,8 +10,8 @@ LARGE = SlurmNode("idle", cpus=112, memory_mib=2_000_000, gpus=8)
 EVERY_GPU = Plan(all_devices=True)
 
 
-def chance(state, *options, reservation=None):
-    return chances({"n1": SlurmNode(state, reservation=reservation)}, options)["n1"].name
+def chance(state, *options, reservations=()):
+    return chances({"n1": SlurmNode(state, reservations=reservations)}, options)["n1"].name
 
 
 @pytest.mark.parametrize("state", ["mixed", "mixed-", "mixed+", "idle-", "planned", "completing"])
@@ -22,8 +22,8 @@ def test_planned_and_completing_nodes_are_tried(state):
 @pytest.mark.parametrize("state", ["reserved", "maint", "idle$"])
 def test_a_reserved_node_is_tried_with_its_reservation(state):
     assert chance(state) == "NONE"
-    assert chance(state, "--reservation=ours", reservation="ours") == "SURE"
-    assert chance(state, "--reservation=ours", reservation="theirs") == "ELSEWHERE"
+    assert chance(state, "--reservation=ours", reservations=["ours"]) == "SURE"
+    assert chance(state, "--reservation=ours", reservations=["theirs"]) == "ELSEWHERE"
 
 
 @pytest.mark.parametrize("state", ["allocated+", "mixed-", "draining", "reserved", "maint"])
@@ -56,10 +56,11 @@ def test_a_step_takes_the_cpus_that_its_job_has(monkeypatch):
 
 
 def test_sinfos_columns(tmp_path, monkeypatch):
-    rows = "a idle 64 512000 gpu:a100:4(S:0-1),gpu:3090:2,shard:16\nb maint 2 1 (null) fix\n\nodd"
-    script(tmp_path / "sinfo", f"echo '{rows}'")
+    rows = "a idle 64 512000 gpu:a100:4(S:0-1),gpu:3090:2,shard:16\nb maint 2 1 (null)\n\nodd"
+    held = "fix    ACTIVE  2026-01-01T10:00:00  2026-01-01T10:10:00     00:10:00  b,c[1-2]"
+    script(tmp_path / "sinfo", f"[ $2 = --reservation ] && echo '{held}' || echo '{rows}'")
     monkeypatch.setenv("PATH", str(tmp_path))
     assert listed(None) == {
         "a": SlurmNode("idle", 64, 512000, 6),
-        "b": SlurmNode("maint", 2, 1, 0, "fix"),
+        "b": SlurmNode("maint", 2, 1, 0, ("fix",)),
     }

@@ -67,5 +67,6 @@ def conclusion(network: Network, machines: Mapping[str, str], style: Style) -> s
         if network.exclude:
             lines.append(f"  The others: --exclude={network.exclude}")
     elif network.good:
-        lines.append(f"  Good nodes: {fold(machines[pod] for pod in those('good'))}")
+        suspect = {machines[pod] for pod in (*at_fault, *unplaced)}
+        lines.append(f"  Good nodes: {fold({machines[pod] for pod in those('good')} - suspect)}")
     return "\n".join(lines) + "\n"

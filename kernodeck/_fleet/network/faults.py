@@ -103,8 +103,11 @@ def of_one_node(
         return fault, lost()
     if side.nccl and side.nccl.lacks_interface:
         return "wrong_interface", no_such_interface(side.agent)
-    # Where the good nodes use an interface of that name, the choice is right and the link is not.
-    is_misplaced = side.is_unreached_where_it_listens and other and chosen.name not in working
+    # A node with a cut link still answers on a management network, which is no cure.
+    is_misplaced = side.is_unreached_where_it_listens and other in set(working) - {
+        chosen.name,
+        None,
+    }
     if fault == "wrong_interface" or (fault == "unreachable" and is_misplaced):
         summary = (
             f"{_library(side.agent)} chose the interface {chosen.name or 'of its host name'}"

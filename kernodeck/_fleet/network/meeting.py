@@ -45,6 +45,15 @@ class Side:
         tried = _addresses(self.agent)
         return self.interface.address in tried and self.interface.address not in self.reached_at
 
+    def suspect_socket_interfaces(self) -> None:
+        """Over TCP, NCCL spreads its data across all that it finds. One that leads nowhere stalls it."""
+        if not self.nccl or self.nccl.transport != "TCP" or self.is_unreached_where_it_listens:
+            return
+        interfaces = self.agent.own.interfaces
+        reached = {one.name for one in interfaces if one.address in (self.reached_at or ())}
+        unreached = set(self.nccl.socket_interfaces) - reached if reached else set()
+        self.interface = next((one for one in interfaces if one.name in unreached), self.interface)
+
 
 @dataclass(frozen=True)
 class Meeting(Trial):
@@ -184,12 +193,15 @@ class Turn:
             return Meeting(nodes, None, share * result.size / result.seconds, sides=self._sides)
         if stage == "large":
             return failed("large_messages_hang" if has_hung else "failed")
+        for side in self._sides.values():
+            side.suspect_socket_interfaces()
         if culprits := [node for node in nodes if self._chose_wrongly(self._sides[node])]:
             return failed("wrong_interface", culprits)
         if not self._are_connected():
             return failed("unreachable")
         # Until it joins the others, a rank depends on its own node alone.
-        alone = [a.node for (a, _, _), at in zip(self._ranks, places, strict=True) if at == 0]
+        ranks = zip(self._ranks, places, journals, strict=True)
+        alone = [a.node for (a, _, _), at, j in ranks if at == 0 and (has_hung or j.exit)]
         return failed("failed", list(dict.fromkeys(alone)))
 
     def _read_ranks(self, side: Side) -> None:

@@ -76,10 +76,7 @@ def with_network(report: Report, result: NodeResult) -> Report:
     errors = [finding for finding in findings if finding.severity == "error"]
     status: Literal["ok", "failed", "skipped"] = "failed" if errors else "ok"
     stage = Stage(name=STAGE, status=status if report.ok else "skipped", duration_s=None)
-    warnings = [finding for finding in findings if finding not in errors]
-    report = replace(
-        report, stages=(*report.stages, stage), findings=(*errors, *report.findings, *warnings)
-    )
+    report = replace(report, stages=(*report.stages, stage), findings=(*findings, *report.findings))
     if not errors:
         return report
     exit_code = CAUSES[errors[0].code].exit_code_of_failure
@@ -145,7 +142,9 @@ class _Judge:
             return self._left_out(node)
         failures = cast(list[Meeting], self._now.failures.get(node, []))
         if node in self._now.at_fault:
-            return "at_fault", *self._fault_of(node, failures)
+            fault, finding = self._fault_of(node, failures)
+            # A connection can break for reasons that are not the network's, such as a cancelled job.
+            return "not_tested" if fault == "lost" else "at_fault", fault, finding
         if node in self._now.good:
             # Wrong values that did not come again are still wrong, unless the partner is to blame.
             failures = [one for one in self._unexplained(node) if one.fault == "wrong_values"]
