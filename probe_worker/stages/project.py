@@ -25,11 +25,12 @@ ITEM = re.compile(r"""#.*|"((?:[^"\\]|\\.)*)"|'([^']*)'""")
 NAME = re.compile(r"""^ *name *= *["']([\w.-]+)""", re.M)
 
 
-def read() -> dict[str, object]:
+def read(prefix: str | None = None) -> dict[str, object]:
     """The project of the current folder, unless the environment lies in another one."""
-    here, beside = os.getcwd(), os.path.dirname(sys.prefix)
+    is_virtual = files.exists(prefix, "pyvenv.cfg") if prefix else sys.prefix != sys.base_prefix
+    here, beside = os.getcwd(), os.path.dirname(prefix or sys.prefix)
     is_around = os.path.join(here, "").startswith(os.path.join(beside, ""))
-    in_a_project = sys.prefix != sys.base_prefix and beside != os.path.expanduser("~")
+    in_a_project = is_virtual and beside != os.path.expanduser("~")
     folders = [here] if not in_a_project else [here, beside] if is_around else [beside, here]
     return next(filter(None, map(_project_in, folders)), {})
 

@@ -87,7 +87,7 @@ class Mender:
         self._met.append(failure)
         if failure.edit:
             dialogue.show(render_search.edit(failure, dialogue.style))
-        found = project.find(self._project_folders(), evidence.python)
+        found = project.find(start.prefix, evidence.python)
         has_uv = resolver.can_run(start.prefix, self._cancel)
         constraints = Constraints(evidence, start, found, self._replaceable, has_uv)
         attempt = self._attempt(failure, constraints, result)
@@ -182,12 +182,6 @@ class Mender:
             return proof
         dialogue.say(render_search.nothing_found(trials, search.reached_its_bound))
         return "failed" if all(t.result == "impossible" for t in trials) else "not_helped"
-
-    def _project_folders(self) -> list[str]:
-        """A script's own folder comes before the present one."""
-        scripts = (word for word in self._goal.argv if word.endswith(".py"))
-        own = self._evidence.environment.project
-        return [*([real_path(own)] if own else []), *map(os.path.dirname, scripts), os.curdir]
 
     def _refuse_what_could_not_be_applied(self, start: Inventory) -> None:
         """Better now than after the search."""

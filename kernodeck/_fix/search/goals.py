@@ -10,7 +10,7 @@ from typing import Protocol
 
 from kernodeck._check.collect import check
 from kernodeck._fix.search.copy import Copy
-from kernodeck._fix.search.errors import Interrupted, Obstacle
+from kernodeck._fix.search.errors import Impossible, Interrupted, Obstacle
 from kernodeck._fix.search.failure import Failure, describe
 from kernodeck._fix.search.inventory import Inventory
 from kernodeck._jobs.verdict import judge_job, report_on
@@ -26,6 +26,7 @@ from kernodeck._packages.applicable import fixable
 from kernodeck._packages.shell import real_path
 
 BEFORE_ANY_IMPORT = ("build", "driver", "devices")  # A check that fails here tries no --import.
+MOST_CHECKS = 3
 SPARE_S = 30  # A trial may last this much longer than three times the run that failed.
 
 
@@ -69,8 +70,13 @@ class Check:
         return report
 
     def try_in(self, copy: Copy) -> Report:
-        report = check(replace(self.target, python=copy.python), self._plan, self._cancel)
-        return _if_from(copy, report, self._cancel)
+        target = replace(self.target, python=copy.python)
+        for _ in range(MOST_CHECKS):
+            report = _if_from(copy, check(target, self._plan, self._cancel), self._cancel)
+            # A check waits only briefly for the packages' metadata, and without it warns of nothing.
+            if self._plan.quick or not report.ok or report._evidence.probes.get("stack") == "ok":
+                return report
+        raise Impossible("the check did not read the packages' metadata in time")
 
     def observe_again(self) -> Report:
         return self.observe()

@@ -11,7 +11,7 @@ from kernodeck._fix import conflicts, packages
 from kernodeck._model.facts import Python
 from kernodeck._packages.packages import normalized
 from kernodeck._packages.pins import name_of
-from kernodeck._packages.requirement_lines import in_force
+from kernodeck._packages.requirement_lines import in_force, parsed
 from probe_worker import files
 
 MODULE_FILE = re.compile(r"^(\w+)(?:/|\.py,|\.[\w.-]*(?:so|pyd),)", re.M)
@@ -99,9 +99,8 @@ class Inventory:
         return None
 
 
-@cache
 def _parses(line: str) -> bool:
     try:
-        return bool(Requirement(line))
+        return bool(parsed(line))
     except ValueError:
         return False

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from kernodeck import _knowledge
 from kernodeck._fix import destination, installer
 from kernodeck._fix.search.copy import Copy
 from kernodeck._fix.search.errors import Impossible, Interrupted
@@ -23,11 +24,11 @@ from kernodeck._packages.packages import is_public, module_named
 IMPORT_S = 300
 # The current folder is not on the path of a script either.
 REPLAY = "import os, sys; sys.path[:] = filter(None, sys.path)\n{}\nos._exit(0)"
-IMPORT_EACH = """
-for name in {!r}:
-    try: __import__(name)
+RUN_EACH = """
+for number, code in enumerate({!r}):
+    try: exec(code)
     except BaseException: pass
-    else: print("\\nimported", name, flush=True)"""
+    else: print("\\npassed", number, flush=True)"""
 
 
 class Lab:
@@ -149,16 +150,16 @@ class Lab:
         return describe(links_of(said), inventory) if said else None
 
     def broken_import(self, state: State) -> str | None:
-        """A well-known module that imports in the user's environment, and not in this state."""
-        modules = self._modules_at_risk(self.enter(state))
-        imports = IMPORT_EACH.format(modules)
-        argv = [self._copy.python, "-c", REPLAY.format(imports)]
+        """The import of a well-known module that works in the user's environment, and not here."""
+        imports = list(map(_import_of, self._modules_at_risk(self.enter(state))))
+        if not imports:
+            return None
+        argv = [self._copy.python, "-c", REPLAY.format(RUN_EACH.format(imports))]
         said = capture(argv, _variables(self._goal), IMPORT_S, self._cancel).output
-        for module in sorted(set(modules).difference(re.findall(r"^imported (\S+)", said, re.M))):
-            alone = f"import {module}"  # Another module may have ended the process before it.
-            if self.failure(state, alone) and not self.failure(State(), alone):
-                return module
-        return None
+        passed = set(map(int, re.findall(r"^passed (\d+)$", said, re.M)))
+        # Each of the others is tried alone, since one before it may have ended the process.
+        others = (one for number, one in enumerate(imports) if number not in passed)
+        return next((i for i in others if self.failure(state, i) and not self.failure(State(), i)), None)
 
     def _modules_at_risk(self, now: Inventory) -> list[str]:
         start = self._constraints.start
@@ -169,6 +170,12 @@ class Lab:
             if changed & used or (name == "torch" and "numpy" in changed):  # It does not say so.
                 modules.update(filter(is_public, start.modules_of(name)))
         return sorted(modules, key=lambda module: (module != "torch", module))
+
+
+def _import_of(module: str) -> str:
+    """With the names that make a lazy package load something."""
+    names = _knowledge.read("libraries.toml")["lazy"].get(module, ())
+    return "; ".join([f"import {module}", *(f"{module}.{name}" for name in names)])
 
 
 def replay(python: str, imports: str, goal: Goal, cancel: threading.Event) -> str | None:

@@ -234,8 +234,8 @@ class Search:
         failure = lab.failure(state, node.replay) if node.imports and not state.step else None
         if failure is None and not (replay_only and node.imports):
             failure = lab.failure(state, None)
-            if failure is None and not replay_only and (module := lab.broken_import(state)):
-                node = replace(node, imports=(*node.imports, f"import {module}"))
+            if failure is None and not replay_only and (broken := lab.broken_import(state)):
+                node = replace(node, imports=(*node.imports, broken))
                 failure = lab.failure(state, node.replay)
                 return "breaks", replace(node, failure=failure, handicap=parent.handicap + 1)
         if failure is None:
