@@ -252,8 +252,9 @@ def test_details_are_masked_and_private_and_the_rest_names_nothing(app):
     app.env["MY_TOKEN"] = token
     script = "import legacy, os\nraise ValueError(os.environ['MY_TOKEN'])"
     app.has("legacy==1.0", script=script)
-    shared = app.fix("--dry-run", "--", "app.py")
-    assert "legacy" not in json.dumps({**shared, "said": ""})
+    shared = json.dumps({**app.fix("--yes", "--", "app.py"), "said": ""})
+    assert ("legacy" in shared, "hub" in shared) == (False, False)
+    app.fix("--undo", "--yes", "--quick")
     assert app.mend("--output", "out.json")["outcome"] == "next_fault"
     saved = app.home / "out.json"
     assert "ValueError" in saved.read_text()

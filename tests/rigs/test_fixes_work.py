@@ -35,7 +35,7 @@ from kernodeck._packages.managers import Manager
 from kernodeck._terminal.output import Terminal
 from tests.fix import releases
 from tests.fix.support import files_of
-from tests.support import KERNODECK, check, eventually, simulator, valid
+from tests.support import KERNODECK, check, eventually, script, simulator, valid
 
 pytestmark = [
     pytest.mark.rig,
@@ -485,11 +485,13 @@ def test_a_real_installer_is_stopped_after_it_has_removed_the_old_libraries(numb
     """The whole process group gets the signal, as from a terminal or a scheduler."""
     index = tmp_path / "index"
     package_index.publish(index)
-    for wheel in index.glob("**/nvidia_nccl_cu12-*.whl"):
-        wheel.unlink()
-        os.mkfifo(wheel)  # Its download never ends.
+    # The trial is done by kernodeck's own uv. For the project's, this download never ends.
+    (tools := tmp_path / "tools").mkdir()
+    stall = f"find {index} -type f -name 'nvidia_nccl_cu12-*.whl' -delete -exec mkfifo {{}} ';'"
+    script(tools / "uv", f'{stall}\nexec {os.path.dirname(sys.executable)}/uv --no-cache "$@"')
     with package_index.serving(index) as url:
         project = Project("uv project", url, tmp_path)
+        project.env["PATH"] = f"{tools}{os.pathsep}{project.env['PATH']}"
         files = files_of(project.folder)
         command = [KERNODECK, "fix", "--python", project.prefix, "--timeout=120", "--yes"]
         process = psutil.Popen(command, env=project.env, start_new_session=True)

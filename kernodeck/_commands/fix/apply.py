@@ -21,7 +21,7 @@ from kernodeck._fix.snapshot import Record, Snapshot, Unusable, content, write_m
 from kernodeck._model.change import Arguments
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.report import Report
-from kernodeck._model.text import listed, shareable
+from kernodeck._model.text import listed
 from kernodeck._packages.packages import normalized
 from kernodeck._packages.pins import name_of
 from kernodeck._packages.shell import real_path
@@ -57,7 +57,8 @@ class Applier:
         dialogue.show(render_search.proved(proof, self._goal, style))
         users, builds = processes.using(prefix), packages.own_builds(prefix)
         dialogue.show_lines(render.in_use(users, style))
-        attempt = replace(attempt, command=shareable(change.command), in_use_by=tuple(users.names))
+        command = remedy.shareable_command(proof, change)
+        attempt = replace(attempt, command=command, in_use_by=tuple(users.names))
         named = {*map(name_of, (*change.requirements, *change.removals))}
         named.update(package.name for package in expected)
         if not self._may_replace({n: what for n, what in builds.items() if name_of(n) in named}):

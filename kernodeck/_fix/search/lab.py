@@ -159,7 +159,9 @@ class Lab:
         passed = set(map(int, re.findall(r"^passed (\d+)$", said, re.M)))
         # Each of the others is tried alone, since one before it may have ended the process.
         others = (one for number, one in enumerate(imports) if number not in passed)
-        return next((i for i in others if self.failure(state, i) and not self.failure(State(), i)), None)
+        return next(
+            (i for i in others if self.failure(state, i) and not self.failure(State(), i)), None
+        )
 
     def _modules_at_risk(self, now: Inventory) -> list[str]:
         start = self._constraints.start

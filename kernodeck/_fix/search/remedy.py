@@ -9,7 +9,9 @@ from kernodeck._fix.search.states import Constraints
 from kernodeck._fix.search.strategy import Proof
 from kernodeck._model.change import Change
 from kernodeck._model.evidence import Evidence
+from kernodeck._model.text import shareable
 from kernodeck._packages.managers import Manager
+from kernodeck._packages.packages import module_named
 from kernodeck._packages.tool_commands import ToolCommands
 
 
@@ -32,6 +34,12 @@ def change_for(proof: Proof, constraints: Constraints, evidence: Evidence) -> Ch
         change = Manager(evidence).pip_install("--no-deps", *proof.state.requirements)
     removal = tools.uninstall(proof.orphans)
     return tools.joined(change, removal) if proof.orphans and removal.steps else change
+
+
+def shareable_command(proof: Proof, change: Change) -> str | None:
+    """None if it names a package or a build that may be private."""
+    is_public = all(module_named(name) and "+" not in version for name, version in proof.state.pins)
+    return shareable(change.command) if is_public and not proof.orphans else None
 
 
 def lasting(proof: Proof, project: Project) -> list[str]:

@@ -4,6 +4,7 @@ import os
 import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -43,7 +44,14 @@ class Resolver:
         """The versions that the copy would have to get. What is installed stays where it can."""
         files = ["-r", self._file("wanted", requirements)]
         files += ["--excludes", self._file("left-out", left_out)]
-        said = self._checked(self._fetching("install", "--dry-run", *files)).errors
+        pins = self._solution(*files)
+        if any(Version(version).is_prerelease for version in pins.values()):
+            with suppress(Impossible):  # uv would rather take one of those than a source.
+                return self._solution(*files, "--prerelease=explicit")
+        return pins
+
+    def _solution(self, *words: str) -> dict[str, str]:
+        said = self._checked(self._fetching("install", "--dry-run", *words)).errors
         return {normalized(n): v for n, v in re.findall(r"^ \+ ([\w.-]+)==(\S+)", said, re.M)}
 
     def install(self, *words: str) -> None:
