@@ -1,12 +1,13 @@
 """From Evidence to a Report. The allow-list: each shareable value is picked here by name."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from kernodeck._check.parts import gpu_cases
 from kernodeck._engine.engine import SEVERITIES, judge
+from kernodeck._gpu.usable_gpus import address_of, spared_gpus
 from kernodeck._model import report
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.plan import COMPUTE_STAGES, STAGES
@@ -56,20 +57,27 @@ def _mildness(judged: Judged) -> tuple[bool, bool]:
 
 def with_failing_gpus(passed: Report, stage: str, findings: Mapping[int, Finding]) -> Report:
     """A report that passed alone, after a comparison with others has failed some of its GPUs."""
-    pinned = tuple(_pinned(replace(f, _stage=stage), [index]) for index, f in findings.items())
+    pinned = [_pinned(finding, [index], passed._evidence) for index, finding in findings.items()]
+    devices = tuple(
+        replace(d, status="failed", code=findings[d.index].code) if d.index in findings else d
+        for d in passed.devices
+    )
+    return replace(failed_by(passed, stage, pinned), devices=devices)
+
+
+def failed_by(original: Report, stage: str, errors: Sequence[Finding]) -> Report:
+    """The same report, headed by errors that its own evidence cannot show."""
     return replace(
-        passed,
+        original,
         status="failed",
-        code=pinned[0].code,
-        exit_code=CAUSES[pinned[0].code].exit_code_of_failure,
+        code=errors[0].code,
+        exit_code=CAUSES[errors[0].code].exit_code_of_failure,
         stage=stage,
-        devices=tuple(
-            replace(d, status="failed", code=findings[d.index].code) if d.index in findings else d
-            for d in passed.devices
+        stages=tuple(
+            replace(s, status="failed") if s.name == stage else s for s in original.stages
         ),
-        stages=tuple(replace(s, status="failed") if s.name == stage else s for s in passed.stages),
         failure=report.Failure(kind="error"),
-        findings=(*pinned, *passed.findings),
+        findings=(*(replace(error, _stage=stage) for error in errors), *original.findings),
     )
 
 
@@ -149,7 +157,9 @@ def status_of(exit_code: int) -> report.Status:
 
 def _passing(evidence: Evidence) -> Cause:
     plan = evidence.plan
-    return QUICK_OK if plan.quick else CPU_OK if plan.device == "cpu" else OK
+    if plan.quick or spared_gpus(evidence):
+        return QUICK_OK
+    return CPU_OK if plan.device == "cpu" else OK
 
 
 def _stage_of(case: Case) -> str:
@@ -166,15 +176,11 @@ def _merged(
         # A warning of what may fail says nothing more, once that has failed.
         for finding in (f for f in findings if f.severity == "error" or _gist(f) not in errors):
             indices = owners.setdefault(replace(finding, _stage=_stage_of(case)), [])
-            if case.part is None and finding.severity == "error":
-                indices.append(case.evidence.plan.device_index)
-            gpu = case.part.gpu if case.part and finding.code != "interrupted" else None
-            if gpu is not None and not finding.summary.startswith(f"GPU {gpu}"):
+            gpu = _gpu_to_name(finding, case, several=len(gpus) > 1)
+            if gpu is not None and gpu not in indices:
                 indices.append(gpu)
-    merged = [
-        _pinned(finding, list(dict.fromkeys(indices))) if len(gpus) > 1 and indices else finding
-        for finding, indices in owners.items()
-    ]
+    evidence = gpus[0][0].evidence
+    merged = [_pinned(f, indices, evidence) if indices else f for f, indices in owners.items()]
     # The verdict's own finding comes first, also where a check that was not asked for has errors.
     order = [(own != verdict, SEVERITIES.index(own.severity)) for own in owners]
     return tuple(
@@ -187,8 +193,29 @@ def _gist(finding: Finding) -> object:
     return tuple(map(name_of, finding._change.requirements)) if finding._change else finding.summary
 
 
-def _pinned(finding: Finding, indices: list[int]) -> Finding:
-    label, local = f"GPU {listed(indices)}: ", finding._local
+def _gpu_to_name(finding: Finding, case: Case, several: bool) -> int | None:
+    """The GPU whose process gave this finding, unless naming it would add nothing."""
+    if case.part is None:
+        gpu = case.evidence.plan.device_index if finding.severity == "error" else None
+    else:
+        gpu = case.part.gpu if finding.code != "interrupted" else None
+    if gpu is None or finding.summary.startswith(f"GPU {gpu}") or _has_an_address(finding):
+        return None
+    # A lone process that fails to start the driver does not show which GPU is to blame.
+    is_the_cards = finding._blame == "hardware" and not case.starting
+    return gpu if several or (is_the_cards and address_of(case.evidence, gpu)) else None
+
+
+def _has_an_address(finding: Finding) -> bool:
+    return re.search(r"\b[\da-f]{4}:[\da-f]{2}:[\da-f]{2}\b", finding.summary) is not None
+
+
+def _pinned(finding: Finding, indices: list[int], evidence: Evidence) -> Finding:
+    def named(index: int) -> str:
+        address = address_of(evidence, index) if finding._blame == "hardware" else None
+        return f"{index} ({address})" if address else str(index)
+
+    label, local = f"GPU {listed(map(named, indices))}: ", finding._local
     local = replace(local, summary=label + local.summary) if local else None
     return replace(finding, summary=label + finding.summary, _local=local)
 
@@ -206,6 +233,7 @@ def _stages(case: Case) -> tuple[report.Stage, ...]:
             and name in GPU_STAGES
             and not asks_driver_itself(case.evidence)
         )
+        unchecked = unchecked or (case.evidence.compute.spared and name in COMPUTE_STAGES)
         ran = case.run.stage(name) if reached and not unchecked else None
         failed = name == case.stage
         stages.append(
@@ -223,7 +251,8 @@ def _devices(gpus: list[Judged], checks: list[Judged]) -> tuple[report.Device, .
     checked = {
         case.evidence.plan.device_index: (case, findings)
         for case, findings in gpus
-        if case.run.ending != "interrupted" and not case.evidence.plan.inventory
+        if case.run.ending != "interrupted"
+        and not (case.evidence.plan.inventory or case.evidence.compute.spared)
     }
     # An optional check that ran on each GPU can fail one that passed the core stages.
     for failing, causes in checks:
@@ -236,6 +265,7 @@ def _devices(gpus: list[Judged], checks: list[Judged]) -> tuple[report.Device, .
                 if faulty not in checked or not checked[faulty][0].stage:
                     checked[faulty] = failing, [fault]
     e, devices = gpus[0][0].evidence, []
+    passing = _passing(Evidence(plan=e.plan))  # Another GPU may have been spared.
     for gpu in e.torch.gpus:
         case, findings = checked.get(gpu.index, (None, []))
         devices.append(
@@ -248,7 +278,7 @@ def _devices(gpus: list[Judged], checks: list[Judged]) -> tuple[report.Device, .
                 if case and case.stage != "hardware"
                 else None,
                 status="skipped" if not case else "failed" if case.stage else "ok",
-                code=None if not case else findings[0].code if case.stage else _passing(e).name,
+                code=None if not case else findings[0].code if case.stage else passing.name,
             )
         )
     return tuple(devices)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kernodeck._gpu.usable_gpus import usable_gpus
+from kernodeck._gpu.usable_gpus import spared_gpus, usable_gpus
 from kernodeck._model.report import Finding, Report
 
 
@@ -26,16 +26,25 @@ class Health:
 
 def unchecked_gpus(report: Report) -> int:
     """How many visible GPUs got no work, because --all-devices was not given."""
-    return sum(device.status == "skipped" for device in report.devices)
+    spared = spared_gpus(report._evidence)
+    return sum(d.status == "skipped" and d.index not in spared for d in report.devices)
+
+
+def sensors_read(report: Report) -> bool | None:
+    """Whether every GPU gave its own health. None if that was not asked for."""
+    stage = next((stage for stage in report.stages if stage.name == "hardware"), None)
+    if stage is None or report._evidence.plan.device == "cpu":
+        return None
+    answered = sum(gpu.health.has_readings for gpu in usable_gpus(report._evidence))
+    return stage.status != "skipped" and answered >= len(report.devices)
 
 
 def missed_sensors(report: Report) -> bool:
-    """Whether the GPUs' own health was asked for, and at least one GPU did not give it."""
-    stage = next((stage for stage in report.stages if stage.name == "hardware"), None)
-    if stage is None or report._evidence.plan.device == "cpu":
-        return False
-    answered = sum(gpu.health.has_readings for gpu in usable_gpus(report._evidence))
-    return stage.status == "skipped" or answered < len(report.devices)
+    return sensors_read(report) is False
+
+
+def _is_of_the_gpus(finding: Finding) -> bool:
+    return finding._blame == "hardware" or finding.code == "sensors_unreadable"
 
 
 def health_of(report: Report, strict: bool) -> Health:
@@ -45,7 +54,7 @@ def health_of(report: Report, strict: bool) -> Health:
     errors = [finding for finding in findings if finding.severity == "error"]
     faults = [finding for finding in errors if strict or finding.action != "free_gpu"]
     of_node = [finding for finding in faults if finding._blame in ("hardware", "host")]
-    warnings = [f for f in findings if f.severity == "warning" and f._blame == "hardware"]
+    warnings = [f for f in findings if f.severity == "warning" and _is_of_the_gpus(f)]
     return Health(
         report,
         healthy=report.ok or (bool(errors) and not faults),

@@ -37,8 +37,7 @@ def _by_kind(
     kinds: dict[tuple[str, str, int], list[Speed]] = {}
     for node, report in reports.items():
         for gpu in figures_of(report):
-            is_fair = is_comparable(gpu.get("size"), gpu.get("tflops"), gpu.get("in_use"))
-            if is_fair and gpu.get("name") and gpu.get(measure.key):
+            if is_comparable(gpu) and gpu.get("name") and gpu.get(measure.key):
                 speeds = kinds.setdefault((gpu["name"], gpu["dtype"], gpu["size"]), [])
                 speeds.append(Speed(node, gpu["index"], gpu[measure.key] * measure.scale))
     return kinds
@@ -71,6 +70,8 @@ def compared(reports: Mapping[str, Report]) -> dict[str, Report]:
 
 def summary(reports: Mapping[str, Report]) -> Iterator[str]:
     """A sentence for each model."""
+    if short := [n for n, r in reports.items() if any(g["short_of_cores"] for g in figures_of(r))]:
+        yield f"Speed was not judged on {len(short)} of the nodes, which gave it fewer cores than GPUs."
     for (name, dtype, _), speeds in _by_kind(reports, PRODUCTS).items():
         slowest = min(speeds, key=lambda speed: speed.per_second)
         yield printable(

@@ -93,7 +93,7 @@ def _what_was_judged(gpus: Sequence[Figures]) -> Iterator[str]:
     """A pass must not seem to vouch for a speed or a temperature that nothing was held against."""
 
     def kind(gpu: Figures) -> tuple[object, ...] | None:
-        is_fair = gpu.get("name") and is_comparable(gpu["size"], gpu["tflops"], gpu.get("in_use"))
+        is_fair = gpu.get("name") and is_comparable(gpu)
         return (gpu["name"], gpu["dtype"], gpu["size"]) if is_fair else None
 
     ran = [gpu for gpu in gpus if gpu.get("tflops")]
@@ -102,7 +102,12 @@ def _what_was_judged(gpus: Sequence[Figures]) -> Iterator[str]:
         span = " to ".join(dict.fromkeys(f"{share:.0%}" for share in (shares[0], shares[-1])))
         yield f"The products reached {span} of the datasheet's speed."
     alone = (gpu for gpu in ran if kind(gpu) is None or alike[kind(gpu)] == 1)
-    if unjudged := [gpu["index"] for gpu in alone if not gpu["datasheet_tflops"]]:
+    if short := next((gpu for gpu in ran if gpu.get("short_of_cores")), None):
+        yield (
+            f"Speed was not judged, and the load was only partial: {len(gpus)} GPUs need as many "
+            f"CPU cores, and this burn had {short['cores']:g}."
+        )
+    elif unjudged := [gpu["index"] for gpu in alone if not gpu["datasheet_tflops"]]:
         yield (
             f"The speed of GPU {listed(unjudged)} was not judged: it could not be compared with "
             "another GPU or with a datasheet."

@@ -35,7 +35,9 @@ ERROR_KINDS = (
 
 
 def values(gpus: Sequence[UsableGpu], growth: Sequence[Growth]) -> Iterator[Value]:
-    for number, gpu in {gpu.number: gpu.health for gpu in gpus}.items():
+    # A GPU that CUDA does not list has nvidia-smi's number, which must not displace torch's.
+    unlisted_first = sorted(gpus, key=lambda gpu: gpu.index is not None)
+    for number, gpu in {gpu.number: gpu.health for gpu in unlisted_first}.items():
         index = {"index": str(number)}
         yield "device_temperature_celsius", index, gpu.temperature_c
         yield "device_temperature_limit_celsius", index, gpu.max_temperature_c

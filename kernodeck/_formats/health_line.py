@@ -30,15 +30,22 @@ def line(health: "Health", suffix: str = "") -> str:
 def passed(report: "Report") -> str:
     """What a pass proves, and what it leaves out."""
     from kernodeck._check.health import missed_sensors, unchecked_gpus
+    from kernodeck._gpu.usable_gpus import spared_gpus
 
     if any(finding.code == "quick_ok" for finding in report.findings):
         return "files only; no driver or GPU was checked"
     said, left_out = PASSES[report.code], []
+    if spared := spared_gpus(report._evidence):
+        said = f"no fault found; no work on {_gpus(len(spared))} in exclusive mode"
     if count := unchecked_gpus(report):
-        left_out.append("1 GPU" if count == 1 else f"{count} GPUs")
+        left_out.append(_gpus(count))
     if missed_sensors(report):
         left_out.append("sensors")
     return f"{said}; {' and '.join(left_out)} not checked" if left_out else said
+
+
+def _gpus(count: int) -> str:
+    return "1 GPU" if count == 1 else f"{count} GPUs"
 
 
 def fitted(code: str, text: str, suffix: str = "") -> str:

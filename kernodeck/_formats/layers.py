@@ -152,6 +152,8 @@ def _facts(report: Report, label: str) -> str:
         count = f"{torch.visible_device_count} visible" if report.devices else ""
         chosen = next((d for d in report.devices if d.status != "skipped"), None)
         return f"{count}; GPU {chosen.index} is {_device(chosen)}" if chosen else count
+    if report._evidence.compute.spared:
+        return "not tried: the GPU is in exclusive mode"
     if report._evidence.plan.quick and (report.ok or report.stage not in STAGES):
         return "memory round trip verified; nothing computed"
     if execution.gradient_verified:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from prometheus_client import generate_latest
 from prometheus_client.core import Metric
 
-from kernodeck._check.health import Health
+from kernodeck._check.health import Health, sensors_read
 from kernodeck._formats import hardware_metrics
 from kernodeck._gpu.usable_gpus import usable_gpus
 from kernodeck._model.text import printable
@@ -18,6 +18,7 @@ GAUGES = {
     "healthy": "1 if the last check passed, or found the GPU only in use.",
     "node_fault": "1 if the last check found a fault of the machine, not of the environment.",
     "computation_verified": "1 if the last check verified the computation.",
+    "sensors_read": "1 if every GPU gave its own readings in the last check.",
     "check_info": "The verdict of the last check.",
     "finding_info": "Each finding of the last check.",
     "last_check_timestamp_seconds": "When the last check ended.",
@@ -86,7 +87,8 @@ def _values(sample: Sample) -> Iterator[hardware_metrics.Value]:
     }
     yield "healthy", {}, health.healthy
     yield "node_fault", {}, health.node_fault
-    yield "computation_verified", {}, report.ok and report.execution.gradient_verified
+    yield "computation_verified", {}, report.code in ("ok", "cpu_ok")
+    yield "sensors_read", {}, sensors_read(report)
     yield "check_info", {key: value or "" for key, value in about.items()}, 1
     yield "last_check_timestamp_seconds", {}, sample.finished_at
     yield "check_duration_seconds", {}, sample.duration_s

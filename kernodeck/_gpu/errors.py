@@ -35,11 +35,16 @@ class Cuda(IntEnum):
 
 class Nvml(IntEnum):
     NO_PERMISSION = 4
+    NOT_FOUND = 6
+    INSUFFICIENT_POWER = 8
     DRIVER_NOT_LOADED = 9
+    TIMEOUT = 10
+    IRQ_ISSUE = 11
     GPU_IS_LOST = 15
     RESET_REQUIRED = 16
     BLOCKED_BY_SYSTEM = 17
     VERSION_MISMATCH = 18
+    GPU_NOT_FOUND = 28
     UNKNOWN = 999
 
 
@@ -49,6 +54,16 @@ WRONG_LIBCUDA = (
     Cuda.INSUFFICIENT_DRIVER,
     Cuda.DRIVER_MISMATCH,
     Cuda.COMPAT_UNSUPPORTED,
+)
+# What NVML answers for a card that it counts and cannot reach. Real ones often give UNKNOWN.
+UNREACHABLE = (
+    Nvml.GPU_IS_LOST,
+    Nvml.UNKNOWN,
+    Nvml.NOT_FOUND,
+    Nvml.GPU_NOT_FOUND,
+    Nvml.INSUFFICIENT_POWER,
+    Nvml.TIMEOUT,
+    Nvml.IRQ_ISSUE,
 )
 NONE_VISIBLE = (Cuda.NO_DEVICE, Cuda.INVALID_DEVICE)
 

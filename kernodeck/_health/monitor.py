@@ -11,8 +11,8 @@ from kernodeck._check.health import health_of
 from kernodeck._formats import json, prometheus
 from kernodeck._formats.health_line import line, passed
 from kernodeck._gpu.usable_gpus import usable_gpus
+from kernodeck._health.history import Faults, Trends
 from kernodeck._health.shared_check import Result, SharedCheck
-from kernodeck._health.trends import Trends
 
 TEXT, JSON = "text/plain; charset=utf-8", "application/json"
 
@@ -46,7 +46,7 @@ class Monitor:
         self._probe, self._interval_s, self._stale_after_s = probe, interval_s, stale_after_s
         self._threshold, self._strict, self._log = threshold, strict, log
         self._counts: Counter[str] = Counter()
-        self._trends = Trends()
+        self._trends, self._faults = Trends(), Faults()
         self._failures = 0
         self._verdict: tuple[str, bool] | None = None
         self._latest = _Latest(
@@ -63,11 +63,13 @@ class Monitor:
     def record(self, result: Result) -> None:
         growth = self._trends.add(usable_gpus(result.report._evidence), time.monotonic())
         findings = (*result.report.findings, *(f for grown in growth for f in grown.findings()))
-        health = health_of(replace(result.report, findings=findings), self._strict)
+        with_history = self._faults.added_to(replace(result.report, findings=findings))
+        health = health_of(with_history, self._strict)
         self._counts[health.code] += 1
         self._failures = 0 if health.healthy else self._failures + 1
         # The threshold keeps a server ready. It never makes one so.
-        ready = health.healthy or (self._is_ready() and self._failures < self._threshold)
+        is_excused = self._failures < self._threshold and not self._faults.saw_a_wrong_result
+        ready = health.healthy or (self._is_ready() and is_excused)
         if (health.code, ready) != self._verdict:
             self._verdict = (health.code, ready)
             said = health.finding.summary if health.finding else passed(health.report)

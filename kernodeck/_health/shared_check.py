@@ -110,11 +110,14 @@ class SharedCheck:
 
         is_late = time.monotonic() - started > LOCK_GRACE_S
         report = check(self._target, self._plan, cancel, on_start=note, started_at=started)
+        if _lost_its_time_to_a_pause(report):
+            is_late = False
+            report = check(self._target, self._plan, cancel, on_start=note)
         failure = report.failure
         if is_late and failure and failure.kind == "timeout" and not failure.unkillable:
             return self._refused("waited", cancel)  # With part of its time, it proves no hang.
         result = Result(report, time.time(), time.monotonic() - started)
-        if report.status != "error":
+        if report.status != "error" and not _lost_its_time_to_a_pause(report):
             from kernodeck._model.report import to_data
 
             evidence = orjson.dumps(to_data(report._evidence)).decode()
@@ -131,6 +134,16 @@ class SharedCheck:
         if self._path:
             with suppress(OSError):  # A full disk is no fault of the GPU's.
                 replace_file(self._path, orjson.dumps(state), mode=0o600)
+
+
+def _lost_its_time_to_a_pause(report: "Report") -> bool:
+    """Such a report says nothing of the node. Beside a stuck worker, though, no other is started."""
+    run = report._failed_run
+    if run is None or run.ending != "timeout" or run.unkillable:
+        return False
+    from kernodeck._rules.hang_or_crash import was_paused
+
+    return was_paused(run, report._evidence.plan.timeout)
 
 
 def _take_turn(path: str, held: ExitStack) -> bool:

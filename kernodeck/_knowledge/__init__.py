@@ -7,6 +7,7 @@ hints.toml       what the vocabulary or the place of an unknown error suggests
 links.toml       which earlier line can be the reason for which fatal error
 moved.toml       the parts of libraries that came or went with a release
 extensions.toml  the compiled packages above PyTorch, and which release fits which torch
+nvidia_smi.toml  where `nvidia-smi -q` has each reading of a GPU
 xids.toml        NVIDIA's Xids and SXids
 tables.json      the builds of PyTorch, and the drivers and GPUs that they fit
 packages.json    the well-known packages: each import name, with its distribution

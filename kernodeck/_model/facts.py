@@ -24,6 +24,7 @@ Release = Annotated[
 Capability = Annotated[str, re.compile(r"\d{1,2}\.\d\Z", re.ASCII)]
 Arch = Annotated[str, re.compile(r"(sm|compute)_\d{2,3}[af]?\Z|gfx[0-9a-f]{3,4}\b", re.ASCII)]
 GpuName = Annotated[str, re.compile(r"[\w(][\w ().,+\[\]-]{0,95}", re.ASCII)]
+PciAddress = Annotated[str, re.compile(r"[\da-f]{4,8}:[\da-f]{2}:[\da-f]{2}\.[0-7]\Z", re.ASCII)]
 Backend = Literal["cuda", "rocm", "mps", "xpu", "cpu"]
 Matrix = tuple[tuple[float | None, ...], ...]
 
@@ -65,6 +66,7 @@ class Holder:
     name: str | None = None
     used_mib: int | None = None
     graphics: bool = False
+    compute: bool = False  # A desktop's programs often both draw and compute.
     masked: bool | None = None  # Whether it was started with CUDA_VISIBLE_DEVICES set.
 
 
@@ -79,7 +81,7 @@ class Gpu:
     total_mib: int | None = None
     free_mib: int | None = None
     uuid: str | None = None
-    address: str | None = None
+    address: PciAddress | None = None
     compute_mode: int | None = None
     integrated: bool = False
     mig: bool = False
@@ -113,6 +115,7 @@ class Compute:
     grad_b: Matrix | None = None
     wrong_bytes: int | None = None  # In the round trip of a quick check.
     free_mib: int | None = None
+    spared: bool = False  # It is in exclusive mode, and so a periodic probe gave it no work.
 
 
 @dataclass(frozen=True)
@@ -166,7 +169,7 @@ class Environment:
 
 @dataclass(frozen=True)
 class PciGpu:
-    address: str | None = None
+    address: PciAddress | None = None
     vendor: Literal["nvidia", "amd", "intel"] | None = None
     device: int | None = None
     driver: Word | None = None

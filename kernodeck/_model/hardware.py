@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from kernodeck._model.facts import GpuName, LogLine
+from kernodeck._model.facts import GpuName, LogLine, PciAddress, PciGpu
 
 ClockLimit = Literal[
     "idle",
@@ -18,6 +18,9 @@ ClockLimit = Literal[
     "board_limit",
     "reliability",
 ]
+Fabric = Literal[
+    "not_started", "starting", "failed", "misconfigured", "timed_out", "unhealthy", "degraded", "ok"
+]
 LinkState = Literal["active", "asleep", "inactive"]
 
 
@@ -27,10 +30,12 @@ class GpuHealth:
     vendor: Literal["nvidia", "amd"] = "nvidia"
     name: GpuName | None = None
     uuid: str | None = None
-    address: str | None = None
+    address: PciAddress | None = None
     error: int | None = None  # NVML's number, if the GPU is lost or cannot be opened.
     virtual: bool | None = None  # A vGPU, which has only a share of the card.
     mig: bool | None = None
+    held: bool | None = None  # In exclusive mode only: whether a program has it.
+    memory_used_mib: int | None = None
 
     # Sensors, which change from moment to moment.
     temperature_c: int | None = None
@@ -49,7 +54,8 @@ class GpuHealth:
     default_power_limit_w: float | None = None
     max_clock_mhz: int | None = None
     max_pcie_generation: int | None = None  # Of the card and its slot together.
-    max_pcie_width: int | None = None
+    max_pcie_width: int | None = None  # NVIDIA's driver gives the card's own, whatever the slot.
+    slot_pcie_width: int | None = None
 
     # Counters, and the repairs that they led to.
     recovery_action: int | None = None  # See `Recovery` in _gpu/xids.py.
@@ -71,9 +77,7 @@ class GpuHealth:
     nvlinks: tuple[LinkState, ...] | None = None
     nvlink_errors: int | None = None  # Replays and recoveries, on all links.
     nvlink_crc_errors: int | None = None
-    fabric: Literal["not_started", "starting", "failed", "unhealthy", "degraded", "ok"] | None = (
-        None
-    )
+    fabric: Fabric | None = None
 
     @property
     def has_readings(self) -> bool:
@@ -88,4 +92,5 @@ class Hardware:
     nvml_init: int | None = None  # None: the library is absent, or did not answer.
     count: int | None = None  # NVML's. If a GPU hung, `gpus` ends before it.
     gpus: tuple[GpuHealth, ...] = ()
+    bus: tuple[PciGpu, ...] = ()  # The cards that the kernel has given to a GPU driver.
     log: tuple[LogLine, ...] | None = None  # The driver's lines in the kernel log.

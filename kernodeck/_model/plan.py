@@ -90,6 +90,7 @@ class Plan:
     quick: bool = False
     inventory: bool = False  # List the GPUs, and compute on none.
     expect_gpus: int | None = None
+    spare_exclusive: bool = False  # Take no context on a GPU that allows only one.
     burn: Burn | None = None
     describe: bool = False  # Also gather what a bug report needs to say of the environment.
 

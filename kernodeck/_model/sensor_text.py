@@ -55,6 +55,7 @@ def link(gpu: GpuHealth) -> str | None:
     if not (gpu.pcie_generation and gpu.pcie_width):
         return None
     now = f"Gen {gpu.pcie_generation} x{gpu.pcie_width}"
-    best = f"Gen {gpu.max_pcie_generation} x{gpu.max_pcie_width}"
-    known = gpu.max_pcie_generation and gpu.max_pcie_width
+    lanes = min(filter(None, (gpu.max_pcie_width, gpu.slot_pcie_width)), default=None)
+    best = f"Gen {gpu.max_pcie_generation} x{lanes}"
+    known = gpu.max_pcie_generation and lanes
     return f"{now} of {best}" if known and now != best else now

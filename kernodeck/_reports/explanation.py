@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from kernodeck._engine.links import Judged
-from kernodeck._logs import files, flight_dumps, notebooks, own_output, verdict
+from kernodeck._logs import files, flight_dumps, notebooks, own_output, smi_query, verdict
 from kernodeck._logs.excerpts import Excerpt, excerpt_of, excerpt_of_lines
+from kernodeck._logs.smi_health import with_gpu_health
 from kernodeck._model.evidence import Shell
 from kernodeck._model.explanation import Explanation, JobSummary
 from kernodeck._reports import saved, untrusted
@@ -30,8 +31,8 @@ def explain_stream(source: str | BinaryIO, shell: Shell, name: str = "") -> Expl
         return Explanation("report", *saved.findings_in(report))
     if flight_dumps.is_dump(head[0]):
         raise UsageError("it is one rank's flight recorder dump. Name the folder of all the ranks'")
-    excerpt = _excerpt(itertools.chain(head, chunks))
-    found = _of_logs([verdict.read(name, excerpt, shell)])
+    excerpt, reading = _read(name, itertools.chain(head, chunks), shell)
+    found = _of_logs([reading])
     findings = own_output.with_quoted_verdict(found.findings, excerpt, name)
     return replace(found, code=findings[0].code if findings else None, findings=findings)
 
@@ -45,7 +46,7 @@ def explain_files(paths: Sequence[str], shell: Shell) -> Explanation:
             if flight_dumps.is_dump(start):
                 dumps.append(flight_dumps.read(path, chunks))
             else:
-                readings.append(verdict.read(path, _excerpt(chunks), shell))
+                readings.append(_read(path, chunks, shell)[1])
         except NotText:
             continue
         except UsageError as error:
@@ -58,6 +59,15 @@ def explain_files(paths: Sequence[str], shell: Shell) -> Explanation:
 def _peeked(chunks: Iterator[str]) -> tuple[str, Iterator[str]]:
     start = next(chunks, "")
     return start, itertools.chain([start], chunks)
+
+
+def _read(name: str, chunks: Iterator[str], shell: Shell) -> tuple[Excerpt, verdict.Reading]:
+    queries = smi_query.Finder()
+    excerpt = _excerpt(queries.passing(chunks))
+    reading = verdict.read(name, excerpt, shell)
+    if queries.sections:
+        reading = with_gpu_health(reading, queries.sections, name)
+    return excerpt, reading
 
 
 def _excerpt(chunks: Iterator[str]) -> Excerpt:

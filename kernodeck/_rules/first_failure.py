@@ -21,6 +21,7 @@ class Stop(NamedTuple):
 
 def first_failure(evidence: Evidence, part: Part | None = None) -> Stop | None:
     """None only if every planned stage ran to its end, and the core stages' values are right.
+    A GPU that was spared has no stages from `allocate` on.
 
     With `part`, it is about that optional check, whose values are for its own judge.
     """
@@ -35,6 +36,8 @@ def first_failure(evidence: Evidence, part: Part | None = None) -> Stop | None:
                 return Stop(name, "timeout")
             crashed = run.ending == "died" and (run.greeted or run.signal)
             return Stop(name, "crash" if crashed and not run.launch_problem else "error")
+        if name == "allocate" and evidence.compute.spared:
+            return None
         if stage.error:
             return Stop(name, "error")
         if evidence.plan.quick and _cannot_work(evidence, name):

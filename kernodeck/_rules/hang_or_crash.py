@@ -1,6 +1,7 @@
 """The worker hung or died."""
 
 from kernodeck._model.plan import MAX_TIMEOUT_S, STAGES
+from kernodeck._model.run import Run
 from kernodeck._rules.build.reinstall import same_build
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, Findings, Tier
@@ -70,18 +71,24 @@ def _aside(case: Case) -> str:
     return aside
 
 
+def _fair_share_s(timeout: float) -> float:
+    least_s, most_s = FAIR_SHARE_S
+    return min(max(timeout / 2, least_s), most_s, 0.8 * timeout)
+
+
+def was_paused(run: Run, timeout: float) -> bool:
+    """Whether the check itself stood still, and then had too little time left to prove a hang."""
+    return run.since_pause_s is not None and run.since_pause_s < _fair_share_s(timeout)
+
+
 def _was_cut_short(case: Case) -> bool:
     """Whether earlier stages left this one too little of the time to call it hung."""
     run, timeout, stage = case.run, case.evidence.plan.timeout, case.run.stage(case.stage or "")
     had_s = stage.duration_s if stage else 0.0
     if not run.greeted:
         return False
-    if phase_of(case) in (
-        "driver",
-        "compute",
-    ):  # A driver that is starting cannot be killed either.
-        least_s, most_s = FAIR_SHARE_S
-        return had_s < min(max(timeout / 2, least_s), most_s, 0.8 * timeout)
+    if phase_of(case) in ("driver", "compute"):
+        return had_s < _fair_share_s(timeout)  # A driver that is starting cannot be killed either.
     is_slow = had_s < STUCK_AFTER_S or (bool(run.advancing) and phase_of(case) == "import")
     return is_slow and not run.unkillable
 
@@ -107,6 +114,13 @@ def hang(case: Case) -> Findings:
         yield code.finding(
             f"The interpreter was stopped by a signal or a debugger {where(case)}.{_aside(case)}",
             "Find what stops or traces the process, then check again.",
+            action="investigate",
+        )
+    elif was_paused(run, timeout):
+        yield code.finding(
+            f"The check itself was paused, and ran out of time {where(case)}. That proves no hang.",
+            "Check again.",
+            confidence="likely",
             action="investigate",
         )
     elif _was_cut_short(case) or _was_loading(case) or _driver_answered_another_process(case):

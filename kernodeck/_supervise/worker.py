@@ -26,6 +26,7 @@ GIVE_UP_S = 0.5
 KILL_WAIT_S = 0.6
 WRAPPER_START_S = 0.25  # Allowed for a wrapper to start, as its far side has another clock.
 DRAIN_READS = 64
+PAUSE_S = 2.0  # After a longer gap between two steps, we were frozen or starved, and so may it be.
 
 
 class Worker:
@@ -45,6 +46,8 @@ class Worker:
         self.parts: dict[PartName, Run] = {}
         self._killed_at = 0.0
         self._launch(marker)
+        self._stepped_at = time.monotonic()
+        self._resumed_at: float | None = None
 
     def _launch(self, marker: str) -> None:
         target, job = self._target, self.job
@@ -81,6 +84,7 @@ class Worker:
         if self.run is not None:
             self._reap()
             return
+        self._notice_a_pause()
         # The exit counts, not the end of the pipes: a grandchild can hold those.
         status = self.process.status()
         for _ in range(1 if status is None else DRAIN_READS):
@@ -102,6 +106,12 @@ class Worker:
         elif late >= FIRST_READING_S and self._has_timer and self.job.autopsy and not self._effort:
             self._effort = dict.fromkeys(journal.pid for journal in self.journal.unfinished())
             self._effort |= self._look(self._efforts) or {}
+
+    def _notice_a_pause(self) -> None:
+        now = time.monotonic()
+        if now - self._stepped_at > PAUSE_S:
+            self._resumed_at = now
+        self._stepped_at = now
 
     def _efforts(self, autopsy: Any, root: int) -> dict[int | None, tuple[float, int] | None]:
         return {pid: autopsy.effort(root, pid) for pid in self._effort}
@@ -154,6 +164,11 @@ class Worker:
             return
         status = self.process.status()
         self.run, self.parts = self._transcript.settle(ending, status)
+        self._notice_a_pause()
+        if self._resumed_at is not None:
+            since_s = round(self._stepped_at - self._resumed_at, 3)
+            self.run = replace(self.run, since_pause_s=since_s)
+            self.parts = {n: replace(run, since_pause_s=since_s) for n, run in self.parts.items()}
         never_ran = self.run.ending == "died" and not self.run.greeted and not self._target.via
         if never_ran and (base := self._missing_base()):
             self.run = replace(self.run, launch_problem="base_gone", launch_detail=base)

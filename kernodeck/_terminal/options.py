@@ -77,6 +77,8 @@ STRICT = click.option("--strict", is_flag=True,
     help="Count a GPU that is full or held exclusively as unhealthy.")
 NO_HARDWARE = click.option("--no-hardware", is_flag=True,
     help="Do not read what the GPUs report of their own health.")
+CLAIM_EXCLUSIVE = click.option("--claim-exclusive", is_flag=True,
+    help="Also give work to a GPU in exclusive mode. No job can start on it meanwhile.")
 # fmt: on
 
 
@@ -138,6 +140,7 @@ def plan_of(options: dict[str, Any], inventory: bool = False, hardware: bool = F
         inventory=inventory,
         describe=options.get("form") == "markdown",
         expect_gpus=options.get("expect_gpus"),
+        spare_exclusive=not options.get("claim_exclusive", True),  # Only probes have the option.
     )
     validate(plan)
     return plan

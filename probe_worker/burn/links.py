@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from importlib import import_module
 
-from probe_worker.burn.memory import fastest_s, random_words
+from probe_worker.burn.memory import REPEATS, random_words
+from probe_worker.burn.timing import host_seconds_of
 from probe_worker.session import Session
 from probe_worker.stages.backends import MIB, device_type
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Callable
 
 COPY_MIB = 256
 
@@ -30,9 +31,14 @@ def probe(session: Session) -> None:
     _all_reduce(session, gpus, mib)
 
 
-def _wait(torch: Any, *gpus: int) -> None:
-    for gpu in gpus:
-        torch.cuda.synchronize(gpu)
+def _fastest_s(torch: Any, gpus: list[int], work: Callable[[], object]) -> float:
+    """By the host's clock, since the work spans GPUs."""
+
+    def wait() -> None:
+        for gpu in gpus:
+            torch.cuda.synchronize(gpu)
+
+    return min(host_seconds_of(work, wait) for _ in range(REPEATS))
 
 
 def _peer_copies(session: Session, gpus: list[int], mib: int) -> None:
@@ -44,7 +50,7 @@ def _peer_copies(session: Session, gpus: list[int], mib: int) -> None:
         sent += 1  # What an earlier copy left in a reused buffer must not pass for this one.
         here = sent.to(f"cuda:{source}")
         there = torch.empty(sent.shape, dtype=sent.dtype, device=f"cuda:{destination}")
-        seconds = fastest_s(lambda: there.copy_(here), lambda: _wait(torch, source, destination))  # noqa: B023
+        seconds = _fastest_s(torch, [source, destination], lambda: there.copy_(here))  # noqa: B023
         right = torch.equal(there.cpu(), sent)
         speed = mib * MIB / seconds / 1e9
         copies.append({"source": source, "destination": destination, "gb_s": speed, "right": right})
@@ -62,7 +68,7 @@ def _all_reduce(session: Session, gpus: list[int], mib: int) -> None:
     os.environ["NCCL_SOCKET_IFNAME"] = "lo"  # NCCL would otherwise listen on the network.
     outputs = [torch.empty_like(tensor) for tensor in inputs]
     session.calling("torch.cuda.nccl.all_reduce")
-    seconds = fastest_s(lambda: nccl.all_reduce(inputs, outputs), lambda: _wait(torch, *gpus))
+    seconds = _fastest_s(torch, gpus, lambda: nccl.all_reduce(inputs, outputs))
     count = len(gpus)
     expected = values * count + sum(range(count))
     session.measured(

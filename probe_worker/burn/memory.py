@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import time
-
+from probe_worker.burn.timing import seconds_of
 from probe_worker.session import Session, or_none
 from probe_worker.stages.backends import MIB, device_type
-from probe_worker.stages.compute import device_name, synchronize
+from probe_worker.stages.compute import device_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -97,16 +96,5 @@ def bandwidth(session: Session) -> None:
 
 
 def _gb_s(session: Session, mib: int, copy: Callable[[], object]) -> float:
-    return mib * MIB / fastest_s(copy, lambda: synchronize(session, announce=False)) / 1e9
-
-
-def fastest_s(work: Callable[[], object], wait: Callable[[], object]) -> float:
-    """Whatever else the machine does can only add to the time."""
-    times = []
-    for _ in range(REPEATS):
-        wait()
-        started = time.perf_counter()
-        work()
-        wait()
-        times.append(time.perf_counter() - started)
-    return min(times)
+    """The best of a few: whatever else the machine does can only add to the time."""
+    return mib * MIB / min(seconds_of(session, copy) for _ in range(REPEATS)) / 1e9

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
+from functools import partial
 
+from probe_worker.burn.timing import seconds_of
 from probe_worker.checks.numerics import relative_error
 from probe_worker.protocol import Section
 from probe_worker.session import Session, or_none
@@ -47,11 +49,7 @@ def multiply(session: Session, sensors: Sensors, free_mib: int) -> None:
     while samples.elapsed_s() < seconds:
         turns.reverse()
         x, y, expected = turns[0]
-        started = time.perf_counter()
-        for output in outputs:
-            torch.mm(x, y, out=output)
-        synchronize(session, announce=False)
-        tflops = flop / (time.perf_counter() - started) / 1e12
+        tflops = flop / seconds_of(session, partial(_multiply_into, outputs, torch, x, y)) / 1e12
         differing = sum(not torch.equal(out.view(bits), expected.view(bits)) for out in outputs)
         done, wrong = done + len(outputs), wrong + differing
         if samples.add(tflops, last=samples.elapsed_s() >= seconds):
@@ -60,6 +58,11 @@ def multiply(session: Session, sensors: Sensors, free_mib: int) -> None:
     session.measured(products=done, wrong_products=wrong, under_load=samples.under_load)
     session.calling("checksum")
     session.measured(cpu_error=_checksum_error(inputs[0], inputs[1], first))
+
+
+def _multiply_into(outputs: list[Any], torch: Any, x: Any, y: Any) -> None:
+    for output in outputs:
+        torch.mm(x, y, out=output)
 
 
 def _product(session: Session, x: Any, y: Any) -> Any:

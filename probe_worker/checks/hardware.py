@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from probe_worker.machine import gpu_health
+from probe_worker.machine import gpu_health, host
 from probe_worker.machine.nvml_health import NvidiaGpu
 from probe_worker.session import Session, or_none
 
@@ -15,6 +15,7 @@ def probe(session: Session) -> None:
         from probe_worker.machine import linux_kernel
 
         session.measured(log=or_none(lambda: linux_kernel.driver_log("/")))
+        session.measured(bus=host.driven_gpus("/"))
     readings = [_known(gpu.everything()) for gpu in gpu_health.amd_gpus("/")]
     session.measured(gpus=readings)
     session.calling("nvmlInit")

@@ -10,6 +10,7 @@ import os
 import re
 
 from probe_worker import files
+from probe_worker.machine import host
 
 GENERATIONS = {2.5: 1, 5.0: 2, 8.0: 3, 16.0: 4, 32.0: 5, 64.0: 6}  # By GT/s.
 EDGE, JUNCTION, MEMORY = "temp1", "temp2", "temp3"
@@ -19,9 +20,14 @@ AMD = "0x1002"
 class AmdGpu:
     def __init__(self, root: str, listed: dict[str, object]) -> None:
         """`listed` is its entry in `host.amd_gpus`."""
-        self.identity = {"vendor": "amd", **{k: listed[k] for k in ("index", "uuid", "address")}}
-        device = os.path.join(root, "sys/bus/pci/devices", str(listed["address"]))
-        self._folder = os.path.realpath(device)
+        address = listed["address"] and _card_at(root, str(listed["address"]))
+        self.identity = {
+            "vendor": "amd",
+            "index": listed["index"],
+            "uuid": listed["uuid"],
+            "address": address,
+        }
+        self._folder = os.path.realpath(os.path.join(root, host.BUS, str(address)))
         monitors = files.listing(self._folder, "hwmon")
         self._monitor = os.path.join(self._folder, "hwmon", monitors[0] if monitors else "-")
         # The hottest spot is what the card slows down for. Older cards measure only the edge.
@@ -55,6 +61,7 @@ class AmdGpu:
             "default_power_limit_w": self._scaled("power1_cap_default", 10**6),
             "max_pcie_generation": _generation(self._ports(), "max_link_speed"),
             "max_pcie_width": _width(self._ports(), "max_link_width"),
+            "slot_pcie_width": _number(self._ports()[-1], "max_link_width"),
             "pcie_replays": _number(self._folder, "pcie_replay_count"),
             "ecc_corrected": self._errors("ce"),
             "ecc_uncorrected": self._errors("ue"),
@@ -63,7 +70,7 @@ class AmdGpu:
             "retirement_failed": None if pages is None else "F" in flags,
         }
 
-    def holders(self) -> None:
+    def holders(self, instance: str | None = None) -> None:
         """The card's files do not say which processes use it."""
 
     def _is_asleep(self) -> bool:
@@ -86,6 +93,12 @@ class AmdGpu:
         while files.read(ports[-1], "vendor") == AMD:
             ports.append(os.path.dirname(ports[-1]))
         return ports
+
+
+def _card_at(root: str, address: str) -> str:
+    """A partition has its number in place of the PCI function. Its card's files are under 0."""
+    is_a_gpu = (files.read(root, host.BUS, address, "class") or "").startswith(host.GPU_CLASSES)
+    return address if is_a_gpu else address[:-1] + "0"
 
 
 def _number(folder: str, name: str) -> int | None:

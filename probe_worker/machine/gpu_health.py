@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from probe_worker import files
+from probe_worker.machine import host
 from probe_worker.machine import nvml as library
 from probe_worker.machine.nvml_health import NvidiaGpu
 
@@ -33,7 +34,7 @@ def every_gpu() -> list[NvidiaGpu | AmdGpu]:
 def amd_gpus(root: str) -> list[AmdGpu]:
     if not files.exists(root, "sys/devices/virtual/kfd"):
         return []
-    from probe_worker.machine import amd_health, host
+    from probe_worker.machine import amd_health
 
     return [amd_health.AmdGpu(root, listed) for listed in host.amd_gpus(root)]
 

@@ -16,6 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+BUS = "sys/bus/pci/devices"
 VENDORS = {0x10DE: "nvidia", 0x1002: "amd", 0x8086: "intel"}
 GPU_CLASSES = ("0x03", "0x12")  # Display controllers and processing accelerators.
 
@@ -70,12 +71,25 @@ def _group(root: str, node: str) -> str | None:
 
 def _pci(root: str) -> list[dict[str, object]] | None:
     """The GPUs on the PCI bus. None when the bus cannot be seen, which proves nothing."""
-    bus = os.path.join(root, "sys/bus/pci/devices")
+    bus = os.path.join(root, BUS)
     classes = {address: files.read(bus, address, "class") for address in files.listing(bus)}
     if not classes or None in classes.values():
         return None
     gpus = (_pci_gpu(bus, a) for a, kind in classes.items() if str(kind).startswith(GPU_CLASSES))
     return [gpu for gpu in gpus if gpu["vendor"]]
+
+
+def driven_gpus(root: str) -> list[dict[str, object]]:
+    """The cards that NVIDIA's or AMD's driver has taken. It reads far less than the whole bus."""
+    names = (n for d in ("nvidia", "amdgpu") for n in files.listing(root, "sys/bus/pci/drivers", d))
+    return [_pci_gpu(os.path.join(root, BUS), name) for name in names if ":" in name]
+
+
+def slot_width(root: str, address: str) -> int | None:
+    """The lanes of the port that a card is plugged into."""
+    port = os.path.dirname(os.path.realpath(os.path.join(root, BUS, address)))
+    lanes = files.read(port, "max_link_width")
+    return int(str(lanes)) if lanes in ("1", "2", "4", "8", "16", "32") else None
 
 
 def _pci_gpu(bus: str, address: str) -> dict[str, object]:
@@ -90,12 +104,13 @@ def _pci_gpu(bus: str, address: str) -> dict[str, object]:
 
     # Reading the configuration of a sleeping laptop GPU would wake it.
     asleep = files.read(folder, "power/runtime_status") == "suspended"
+    is_virtual = files.exists(folder, "physfn")  # Such a function always reads as all ones.
     return {
         "address": address,
         "vendor": VENDORS.get(number("vendor") or 0),
         "device": number("device"),
         "driver": or_none(lambda: os.path.basename(os.readlink(os.path.join(folder, "driver")))),
-        "off_bus": not asleep and or_none(header) == b"\xff\xff",
+        "off_bus": not (asleep or is_virtual) and or_none(header) == b"\xff\xff",
     }
 
 

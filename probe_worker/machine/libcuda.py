@@ -10,6 +10,7 @@ from probe_worker import files
 from probe_worker.session import Session
 
 INTEGRATED, COMPUTE_MODE, MAJOR, MINOR = 18, 20, 75, 76  # CU_DEVICE_ATTRIBUTE_*
+EXCLUSIVE_MODES = (1, 3)
 
 
 def describe(session: Session) -> list[dict[str, object]] | None:
@@ -39,7 +40,7 @@ def describe(session: Session) -> list[dict[str, object]] | None:
 
 def _describe(cuda: ctypes.CDLL, index: int) -> dict[str, object]:
     device, total = c_int(), c_size_t()
-    name, uuid, bus = create_string_buffer(96), create_string_buffer(16), create_string_buffer(32)
+    name, bus = create_string_buffer(96), create_string_buffer(32)
 
     def attribute(which: int) -> int | None:
         value = c_int()
@@ -49,8 +50,6 @@ def _describe(cuda: ctypes.CDLL, index: int) -> dict[str, object]:
     if error:
         return {"index": index, "error": error}
     error = cuda.cuDeviceGetName(name, len(name), device)
-    digits = "" if cuda.cuDeviceGetUuid(uuid, device) else uuid.raw.hex()
-    groups = (digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:])
     cuda.cuDeviceGetPCIBusId(bus, len(bus), device)
     return {
         "index": index,
@@ -58,8 +57,33 @@ def _describe(cuda: ctypes.CDLL, index: int) -> dict[str, object]:
         "name": name.value.decode("utf-8", "replace") or None,
         "capability": f"{attribute(MAJOR)}.{attribute(MINOR)}",
         "total_mib": None if cuda.cuDeviceTotalMem_v2(byref(total), device) else total.value >> 20,
-        "uuid": "GPU-" + "-".join(groups) if digits else None,
+        "uuid": _uuid(cuda, "cuDeviceGetUuid", device, "GPU"),
         "address": bus.value.decode("ascii", "replace").lower() or None,
         "compute_mode": attribute(COMPUTE_MODE),
         "integrated": attribute(INTEGRATED) == 1,
     }
+
+
+def is_exclusive(index: int) -> bool:
+    """Whether only one process at a time may have a context on this GPU. The driver has started."""
+    cuda, device, mode = ctypes.CDLL(files.LIBCUDA), c_int(), c_int()
+    if cuda.cuDeviceGet(byref(device), index):
+        return False
+    failed = cuda.cuDeviceGetAttribute(byref(mode), COMPUTE_MODE, device)
+    return not failed and mode.value in EXCLUSIVE_MODES
+
+
+def instance_uuid() -> str | None:
+    """The UUID that the first GPU has if it is a MIG instance. The driver has started."""
+    cuda, device = ctypes.CDLL(files.LIBCUDA), c_int()
+    if cuda.cuDeviceGet(byref(device), 0):
+        return None
+    return _uuid(cuda, "cuDeviceGetUuid_v2", device, "MIG")
+
+
+def _uuid(cuda: ctypes.CDLL, call: str, device: c_int, prefix: str) -> str | None:
+    uuid = create_string_buffer(16)
+    if not hasattr(cuda, call) or getattr(cuda, call)(uuid, device):
+        return None
+    digits = uuid.raw.hex()
+    return "-".join((prefix, digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))

@@ -105,7 +105,8 @@ def holders(nvml: Nvml, handle: c_void_p, driver: str | None) -> list[dict[str, 
             "name": files.read(f"/proc/{pid}/comm"),
             # All ones stands for "not available", as under Windows.
             "used_mib": used >> 20 if used < 1 << 63 else None,
-            "graphics": pid not in computing,
+            "graphics": pid in drawing,
+            "compute": pid in computing,
             "masked": _started_with_a_mask(pid),
         }
         for pid, used in {**drawing, **computing}.items()

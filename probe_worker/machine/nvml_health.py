@@ -10,7 +10,9 @@ import ctypes
 import time
 from ctypes import byref, c_int, c_int64, c_uint, c_uint8, c_uint64, c_void_p
 
+from probe_worker.machine import host
 from probe_worker.machine import nvml as library
+from probe_worker.machine.libcuda import EXCLUSIVE_MODES
 
 GPU_IS_LOST, RESET_REQUIRED = 15, 16
 MEMORY_TEMPERATURE, LINK_COUNT, LINK_STATE, FAILED_LINK_RECOVERIES = 82, 91, 165, 214  # Field ids.
@@ -18,7 +20,16 @@ RETIRED_SINGLE_BIT, RETIRED_DOUBLE_BIT, RETIREMENT_PENDING, RECOVERY_ACTION = 29
 CORRECTED, UNCORRECTED, VOLATILE, LIFETIME = 0, 1, 0, 1
 SLOWDOWN_THRESHOLD, MEMORY_THRESHOLD, GPU_THRESHOLD = 1, 2, 3
 REPLAYS, RECOVERIES, FLIT_CRC, DATA_CRC = 0, 1, 2, 3
-SM_CLOCK, VIRTUAL_GPU, MAX_LINKS, LINKS_BEFORE_THE_COUNT = 1, 2, 36, 18
+SM_CLOCK, MAX_LINKS, LINKS_BEFORE_THE_COUNT = 1, 36, 18
+PASSED_THROUGH, VIRTUAL_GPU = 1, 2
+# Where each field of the fabric's health mask begins.
+DEGRADED_BANDWIDTH, ROUTE_UNHEALTHY, ACCESS_TIMEOUT, INCORRECT_CONFIGURATION = 0, 4, 6, 8
+FABRIC_STATES = {
+    ACCESS_TIMEOUT: "timed_out",
+    ROUTE_UNHEALTHY: "unhealthy",
+    DEGRADED_BANDWIDTH: "degraded",
+}
+SMALLEST_CONTEXT_MIB = 64  # With less memory in use, no program has a context.
 CLOCK_LIMITS = {
     0x1: "idle",
     0x2: "application_clocks",
@@ -64,6 +75,16 @@ class FieldValue(ctypes.Structure):
 
 class Temperature(ctypes.Structure):
     _fields_ = (("version", c_uint), ("sensor", c_uint), ("celsius", c_int))
+
+
+class Memory(ctypes.Structure):
+    _fields_ = (
+        ("version", c_uint),
+        ("total", c_uint64),
+        ("reserved", c_uint64),
+        ("free", c_uint64),
+        ("used", c_uint64),
+    )
 
 
 class SramErrors(ctypes.Structure):
@@ -117,15 +138,36 @@ class NvidiaGpu:
 
     def everything(self) -> dict[str, object]:
         values = {**self._memory(), **self._limits(), **self.sensors(), **self._links()}
-        return {**self.identity, **values, "error": self._error or None}
+        held = self._is_held() if self._get("GetComputeMode") in EXCLUSIVE_MODES else None
+        return {**self.identity, **values, "held": held, "error": self._error or None}
 
-    def holders(self) -> list[dict[str, object]] | None:
-        """The processes that use it, each of which loads as a `Holder`."""
+    def holders(self, instance: str | None = None) -> list[dict[str, object]] | None:
+        """The processes that use it, each of which loads as a `Holder`.
+
+        A card in MIG mode lists those of all its instances, so there the UUID of one is needed.
+        """
+        handle, is_open = self._handle, self._opened
+        if self.identity.get("mig"):
+            handle, uuid = c_void_p(), (instance or "").encode()
+            is_open = not self._nvml.call("nvmlDeviceGetHandleByUUID", uuid, byref(handle))
         driver = self._nvml.text("nvmlSystemGetDriverVersion")
-        return library.holders(self._nvml, self._handle, driver) if self._opened else None
+        return library.holders(self._nvml, handle, driver) if is_open else None
+
+    def _is_held(self) -> bool:
+        """A container sees no other's process, only the memory that it takes."""
+        holders = self.holders()
+        if holders:
+            return any(holder["compute"] for holder in holders)
+        return (self._used_mib() or 0) >= SMALLEST_CONTEXT_MIB
+
+    def _used_mib(self) -> int | None:
+        """The first version of this call counts the driver's own reserve as used."""
+        memory = self._structure("GetMemoryInfo_v2", Memory, 2)
+        return memory.used >> 20 if memory else None
 
     def _limits(self) -> dict[str, object]:
-        mode = self._get("GetVirtualizationMode")
+        mode, address = self._get("GetVirtualizationMode"), self.identity.get("address")
+        on_metal = mode not in (PASSED_THROUGH, VIRTUAL_GPU)
         return {
             "virtual": None if mode is None else mode == VIRTUAL_GPU,
             "max_temperature_c": self._threshold(GPU_THRESHOLD)
@@ -136,6 +178,8 @@ class NvidiaGpu:
             "max_clock_mhz": self._get("GetMaxClockInfo", SM_CLOCK),
             "max_pcie_generation": self._get("GetMaxPcieLinkGeneration") or None,
             "max_pcie_width": self._get("GetMaxPcieLinkWidth") or None,
+            # A virtual machine's ports are made up, and say nothing of the real slot.
+            "slot_pcie_width": host.slot_width("/", str(address)) if on_metal and address else None,
         }
 
     def _memory(self) -> dict[str, object]:
@@ -146,6 +190,7 @@ class NvidiaGpu:
         sram = self._structure("GetSramEccErrorStatus", SramErrors, 1)
         repairs = self._structure("GetRepairStatus", Repairs, 1)
         return {
+            "memory_used_mib": self._used_mib(),
             "recovery_action": recovery,
             "ecc_enabled": _flag(self._several("GetEccMode", 2)[0]),
             "ecc_corrected": self._count("GetTotalEccErrors", CORRECTED, VOLATILE),
@@ -198,10 +243,12 @@ class NvidiaGpu:
             return {1: "not_started", 2: "starting"}.get(fabric.state) if fabric else None
         if fabric.status:
             return "failed"
-        # Each field of the mask has two bits: 1 is true, 2 is false and 0 is unknown.
-        if fabric.health >> 4 & 3 == 1:
-            return "unhealthy"
-        return "degraded" if fabric.health & 3 == 1 else "ok"
+        if fabric.health >> INCORRECT_CONFIGURATION & 0xF > 1:  # Each higher value is a reason.
+            return "misconfigured"
+        for shift, state in FABRIC_STATES.items():
+            if fabric.health >> shift & 3 == 1:  # 1 is true, 2 is false and 0 is unknown.
+                return state
+        return "ok"
 
     def _clock_limits(self) -> list[str] | None:
         def read() -> int | None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from probe_worker.session import Session, or_none
+from probe_worker.machine import libcuda
+from probe_worker.session import Session, Stop, or_none
 from probe_worker.stages.backends import MIB, device_type
 
 TYPE_CHECKING = False
@@ -22,7 +23,17 @@ def name_of(tensor: Any) -> str:
     return str(tensor.device).replace("mps:0", "mps")
 
 
+def spare_an_exclusive_gpu(session: Session) -> None:
+    """While a periodic probe had the only context, a job that started would fail."""
+    if session.backend == "cuda" and session.job.options.get("spare_exclusive"):
+        session.calling("cuDeviceGetAttribute")
+        if or_none(lambda: libcuda.is_exclusive(session.job.device_index)):
+            session.facts("compute", spared=True)
+            raise Stop
+
+
 def allocate(session: Session) -> None:
+    spare_an_exclusive_gpu(session)
     torch, device = session.torch, device_name(session)
     session.calling("torch.tensor")
     for name, rows in INPUTS.items():

@@ -10,6 +10,7 @@ from probe_worker import files
 from probe_worker.machine import libcuda
 from probe_worker.session import Session, Stop
 from probe_worker.stages.backends import MIB
+from probe_worker.stages.compute import spare_an_exclusive_gpu
 from probe_worker.stages.package import read_build
 
 BLOCK = 64 << 10
@@ -70,6 +71,7 @@ def devices(session: Session) -> None:
 def allocate(session: Session) -> None:
     if not _applies(session):
         return
+    spare_an_exclusive_gpu(session)
     device, context, pointer = c_int(), c_void_p(), c_uint64()
     free, total = c_size_t(), c_size_t()
     _call(session, "cuDeviceGet", byref(device), session.job.device_index)

@@ -13,7 +13,7 @@ from kernodeck._fleet.summary import Fleet, groups_of
 from kernodeck._formats import prometheus
 from kernodeck._formats.text import Style
 from kernodeck._gpu.usable_gpus import UsableGpu
-from kernodeck._health.trends import Trends
+from kernodeck._health.history import Trends
 from kernodeck._model.hardware import GpuHealth
 from tests.fleet.test_stand_ins import over_ssh
 from tests.hardware.machines import recorded

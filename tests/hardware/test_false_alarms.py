@@ -2,7 +2,7 @@
 
 import pytest
 
-from fixtures.simgpu.scenarios import GEFORCE
+from fixtures.simgpu.profiles import GEFORCE
 from tests.hardware.machines import one_each, raised, recorded, simulated, stage_of
 from tests.support import simulator
 

@@ -12,6 +12,7 @@ from kernodeck._check.collect.probe_table import Moment
 from kernodeck._check.collect.survey import Survey, Surveys
 from kernodeck._check.collect.worker_output import WorkerOutput
 from kernodeck._check.parts import gpu_cases
+from kernodeck._gpu.usable_gpus import spared_gpus
 from kernodeck._model import limits
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.facts import Neighbour
@@ -65,7 +66,7 @@ def gather(
         return replace(evidence(), experiments=tuple(tried), neighbours=neighbours)
 
     # 4. After a pass come the optional checks that need torch.
-    if not (plan.checks or plan.imports or plan.burn):
+    if not (plan.checks or plan.imports or plan.burn) or spared_gpus(so_far):
         return evidence()
     supervisor.wait_until_gone(main)  # On an exclusive GPU, the next worker needs its place.
     done = optional_checks.run(supervisor, gpu_cases(evidence()))

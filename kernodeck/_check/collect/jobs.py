@@ -75,7 +75,10 @@ def check_job(evidence: "Evidence", check: "Check[Any]", subject: str | None) ->
 
 
 def _for_plan(plan: Plan, stages: Sequence[str]) -> Job:
-    return Job(stages, device=plan.device, device_index=plan.device_index, quick=plan.quick)
+    options = {"spare_exclusive": plan.spare_exclusive}
+    return Job(
+        stages, options, device=plan.device, device_index=plan.device_index, quick=plan.quick
+    )
 
 
 def _with_second_stage(job: Job, stage: str) -> Job:

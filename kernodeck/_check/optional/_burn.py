@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from statistics import median
-from typing import Literal
+from typing import Any, Literal
 
 from kernodeck._check.optional._accuracy import ROUNDING, accurate
 from kernodeck._check.optional._declaration import Check, Outcome, failed, passed
@@ -48,6 +48,7 @@ class Sample:
 class BurnResult:
     in_use: bool = False
     holders: tuple[Holder, ...] | None = None
+    cores: float | None = None
     dtype: Literal["bfloat16", "float16", "float32"] | None = None
     size: int | None = None
     products: int | None = None
@@ -100,11 +101,23 @@ def burnt_gpus(evidence: Evidence) -> list[GpuHealth]:
     return [health for seen in results if (health := seen.health)]
 
 
-def is_comparable(size: int | None, tflops: float | None, in_use: bool | None) -> bool:
-    """Whether the speed is the card's own, and neither a share of it nor the CPU's."""
-    if in_use or not (size and tflops):
-        return False
-    return 2 * size**3 / (tflops * 1e12) >= SHORTEST_PRODUCT_S
+def is_comparable(figures: Mapping[str, Any]) -> bool:
+    """Whether the speed in a GPU's reported figures is its own: no share of it, nor the CPU's."""
+    is_held_back = figures.get("in_use") or figures.get("short_of_cores")
+    return not is_held_back and _outlasts_its_launch(figures.get("size"), figures.get("tflops"))
+
+
+def _outlasts_its_launch(size: int | None, tflops: float | None) -> bool:
+    return bool(size and tflops and 2 * size**3 / (tflops * 1e12) >= SHORTEST_PRODUCT_S)
+
+
+def _is_short_of_cores(seen: BurnResult, evidence: Evidence) -> bool:
+    """A GPU then waits for its process to get a turn, which even its own clock counts."""
+    return seen.cores is not None and seen.cores < len(evidence.gpu_parts)
+
+
+def _ran_freely(seen: BurnResult, evidence: Evidence) -> bool:
+    return not (seen.in_use or _is_short_of_cores(seen, evidence))
 
 
 def judge(seen: BurnResult, case: Case) -> Outcome:
@@ -162,7 +175,8 @@ def _wrong_values(seen: BurnResult) -> Iterator[Finding]:
 def _from_sensors(seen: BurnResult, case: Case) -> Iterator[Finding]:
     if seen.health is None:
         return
-    gpu = UsableGpu(case.evidence.plan.device_index, seen.health)
+    integrated = bool(case.gpu and case.gpu.integrated)
+    gpu = UsableGpu(case.evidence.plan.device_index, seen.health, integrated)
     yield from readings.faults(gpu, burnt_gpus(case.evidence), seen.under_load is not None)
     if seen.before and seen.after and seen.samples:
         yield from readings.Growth(gpu, seen.before, seen.samples[-1].seconds).findings()
@@ -172,7 +186,8 @@ def _datasheet_for(seen: BurnResult, case: Case) -> Datasheet | None:
     """None also where this card, or this run, is not what a datasheet describes."""
     state = seen.before or GpuHealth()
     capped = (state.power_limit_w or 0) < (state.default_power_limit_w or 0) * 0.99
-    if seen.in_use or state.mig or state.virtual or capped or (seen.size or 0) < FULL_SIZE:
+    is_whole_card = not (state.mig or state.virtual or capped)
+    if not (is_whole_card and _ran_freely(seen, case.evidence)) or (seen.size or 0) < FULL_SIZE:
         return None
     return datasheet(case.gpu.name if case.gpu else None)
 
@@ -197,12 +212,16 @@ def _behind_datasheet(seen: BurnResult, case: Case) -> Iterator[Finding]:
 def compare(seen: Mapping[int, BurnResult], evidence: Evidence) -> Iterator[tuple[int, Finding]]:
     """Only GPUs of one model that did the same work, each with the whole card to itself."""
     models = {gpu.index: gpu.name for gpu in evidence.torch.gpus}
-    alone = {index: one for index, one in seen.items() if not one.in_use and models.get(index)}
+    alone = {
+        index: one
+        for index, one in seen.items()
+        if _ran_freely(one, evidence) and models.get(index)
+    }
     kinds = {index: (models[index], one.dtype, one.size) for index, one in alone.items()}
     products = {
         index: (kinds[index], one.tflops)
         for index, one in alone.items()
-        if is_comparable(one.size, one.tflops, one.in_use)
+        if _outlasts_its_launch(one.size, one.tflops)
     }
     copies = {index: (kinds[index], one.memory_gb_s) for index, one in alone.items()}
     for index, own, usual in behind_its_like(products, PRODUCTS_SHARE):
@@ -252,6 +271,7 @@ def derived(seen: BurnResult, case: Case) -> dict[str, object]:
     return {
         "name": case.gpu.name if case.gpu else None,
         "tflops": seen.tflops,
+        "short_of_cores": _is_short_of_cores(seen, case.evidence),
         "datasheet_tflops": sheet.tflops if sheet else None,
         "max_temperature_c": _hottest(seen),
         "power_w": median(powers) if powers else None,

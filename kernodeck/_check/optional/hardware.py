@@ -1,16 +1,18 @@
 """What each GPU reports of its own health."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 from kernodeck._check.optional._declaration import Check, Outcome, failed, passed, skipped
-from kernodeck._gpu.usable_gpus import UsableGpu, usable_gpus
+from kernodeck._gpu.errors import Nvml
+from kernodeck._gpu.usable_gpus import UsableGpu, hardware_of, usable_gpus
 from kernodeck._model import sensor_text
 from kernodeck._model.hardware import GpuHealth, Hardware
 from kernodeck._model.report import Finding
 from kernodeck._model.text import listed
 from kernodeck._rules.case import Case
 from kernodeck._rules.hardware import readings
-from kernodeck._rules.hardware.missing import missing_gpus
+from kernodeck._rules.hardware.faults import SENSORS_UNREADABLE
+from kernodeck._rules.hardware.missing import lost_gpus, missing_gpus
 from kernodeck._rules.hardware.recent_xids import recent_warnings
 
 
@@ -18,17 +20,42 @@ def judge(seen: Hardware, case: Case) -> Outcome:
     """A probe that hung or crashed is judged on what it had sent. That alone is no fault."""
     if case.evidence.plan.device == "cpu":
         return skipped("no GPU was to be checked")
-    gpus = usable_gpus(case.evidence)
+    seen, gpus = hardware_of(case.evidence), usable_gpus(case.evidence)
     found = [
         *(f for gpu in gpus for f in _findings(gpu, seen, case)),
+        *lost_gpus(seen, gpus, case),
         *missing_gpus(seen, gpus, case),
+        *readings.held(case.evidence).values(),
     ]
     found = sorted(dict.fromkeys(found), key=lambda finding: finding.severity != "error")
+    unread = list(_unreadable(seen, gpus, case))
     if found and found[0].severity == "error":
-        return failed(*found)
+        return failed(*found, *unread)
     if found or any(gpu.health.has_readings for gpu in gpus):
-        return passed(*found)
-    return skipped(_why_nothing_was_read(seen, case))
+        return passed(*found, *unread)
+    return Outcome("skipped", tuple(unread), _why_nothing_was_read(seen, case))
+
+
+def _unreadable(seen: Hardware, gpus: Sequence[UsableGpu], case: Case) -> Iterator[Finding]:
+    """CUDA works and NVML does not. A machine that has no NVML at all gets no warning."""
+    evidence = case.evidence
+    if "hardware" not in evidence.plan.checks or case.backend != "cuda" or not evidence.torch.count:
+        return
+    silent = [gpu for gpu in gpus if not (gpu.health.has_readings or gpu.health.virtual)]
+    silent = [gpu for gpu in silent if gpu.index is not None and not gpu.health.error]
+    if seen.nvml_init == Nvml.VERSION_MISMATCH:
+        yield SENSORS_UNREADABLE.finding(
+            "NVML does not match the driver, so no sensor is read.",
+            "Reboot, so that the updated driver is loaded.",
+            action="reboot",
+        )
+    elif seen.nvml_init:
+        yield SENSORS_UNREADABLE.finding(f"NVML did not start (error {seen.nvml_init}).")
+    elif case.event and case.run.ending != "interrupted":
+        ending = "did not answer in time" if case.kind == "timeout" else "failed"
+        yield SENSORS_UNREADABLE.finding(f"NVML {ending}, so sensors were not read.")
+    elif silent:
+        yield SENSORS_UNREADABLE.finding(f"{silent[0].name} gives no readings.")
 
 
 def _findings(gpu: UsableGpu, seen: Hardware, case: Case) -> list[Finding]:
@@ -60,8 +87,12 @@ def describe(seen: Hardware, case: Case) -> str:
     rows = [f"{gpu.label}: {_state(gpu, seen, case)}" for gpu in gpus]
     if faulty := [gpu.number for gpu in gpus if _errors(_findings(gpu, seen, case))]:
         rows.insert(0, f"a fault on GPU {listed(faulty)}")
+    elif _errors(lost_gpus(hardware_of(case.evidence), gpus, case)):
+        rows.insert(0, "a GPU of this machine is lost")
     elif _errors(missing_gpus(seen, gpus, case)):
         rows.insert(0, f"fewer than the {case.evidence.plan.expect_gpus} expected GPUs")
+    elif held := readings.held(case.evidence):
+        rows.insert(0, f"GPU {listed(held)} is in use")
     if seen.count is not None and len(seen.gpus) < seen.count:
         rows.append(f"only {len(seen.gpus)} of {seen.count} GPUs answered")
     return "\n".join(rows) or "no GPU reports its health"
@@ -104,5 +135,5 @@ CHECK = Check(
     needs_torch=False,
     unfinished=judge,
     derived=_usable,
-    unreported=("log", "count"),
+    unreported=("log", "count", "bus"),
 )

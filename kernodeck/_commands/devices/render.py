@@ -110,4 +110,5 @@ def _notes(inventory: Inventory) -> Iterator[str]:
 
 def _why(holder: Holder) -> str:
     how = {True: ", started with a mask of its own", False: ", started without the mask", None: ""}
-    return _holder(holder) + (", which draws on it" if holder.graphics else how[holder.masked])
+    only_draws = holder.graphics and not holder.compute
+    return _holder(holder) + (", which draws on it" if only_draws else how[holder.masked])

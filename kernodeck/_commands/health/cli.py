@@ -54,6 +54,7 @@ class _HealthCommand(click.Command):
 @options.shared(*options.PROBING)
 @options.NO_HARDWARE
 @options.STRICT
+@options.CLAIM_EXCLUSIVE
 @click.option(
     "--convention",
     type=click.Choice(list(CONVENTIONS)),

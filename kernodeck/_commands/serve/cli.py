@@ -39,6 +39,7 @@ def _log(message: str) -> None:
 @options.shared(*options.PROBING)
 @options.NO_HARDWARE
 @options.STRICT
+@options.CLAIM_EXCLUSIVE
 @click.pass_obj
 def command(
     as_module: bool, /, host: str, port: int, interval: float, failure_threshold: int, **given: Any

@@ -2,20 +2,22 @@
 
 from dataclasses import replace
 
-from kernodeck._gpu.errors import NVML_WORDINGS, WRONG_LIBCUDA, Cuda, Nvml
+from kernodeck._gpu.errors import NVML_WORDINGS, UNREACHABLE, WRONG_LIBCUDA, Cuda, Nvml
 from kernodeck._gpu.log_patterns import NO_GPU_MEMORY, OLD_DRIVER
-from kernodeck._gpu.usable_gpus import usable_gpus
+from kernodeck._gpu.usable_gpus import address_of, usable_gpus
+from kernodeck._model.text import public
 from kernodeck._packages.shell import Commands, Secret
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import ANY_GPU, CUDA, WORK_STAGES, Cause, Findings, Tier
 from kernodeck._rules.driver.unsettled import COMPUTE_FAILED
-from kernodeck._rules.hardware import kernel_log, readings
+from kernodeck._rules.hardware import kernel_log, missing, readings
 from kernodeck._rules.hardware.faults import (
     ECC_ERROR,
     GPU_LOST,
     GPU_NEEDS_RESET,
     MEMORY_FAILING,
     NVLINK_DOWN,
+    reset_step,
 )
 from kernodeck._rules.hardware.kernel_log import ADAPTER_FAILED, OFF_THE_BUS, RESET_REQUIRED
 from kernodeck._rules.hardware.logged import finding_for
@@ -67,15 +69,19 @@ def needs_reset(case: Case) -> Findings:
         return
     gpus = (case.evidence.nvml.gpus or ()) if case.starting else (case.managed_gpu,)
     log = kernel_log.behind(case)
+    is_ours = case.stage and not case.starting  # Any GPU can keep the driver from starting.
+    step = reset_step(
+        address_of(case.evidence, case.evidence.plan.device_index) if is_ours else None
+    )
     if reported := list(_reported(case, GPU_NEEDS_RESET)):
         yield from reported
     elif case.nvml_error(Nvml.RESET_REQUIRED) or any(
         gpu and gpu.error == Nvml.RESET_REQUIRED for gpu in gpus
     ):
-        yield GPU_NEEDS_RESET.finding("The driver says that the GPU needs a reset.")
+        yield GPU_NEEDS_RESET.finding("The driver says that the GPU needs a reset.", step)
     elif log.other_lines.has(RESET_REQUIRED) and not list(_reported(case, GPU_LOST)):
         summary = "The kernel log shows that a reset is required."
-        yield GPU_NEEDS_RESET.finding(summary, confidence="likely")
+        yield GPU_NEEDS_RESET.finding(summary, step, confidence="likely")
 
 
 @GPU_LOST.rule(*WORK_STAGES, backends=CUDA, tier=Tier.HARDWARE)
@@ -95,17 +101,18 @@ def lost(case: Case) -> Findings:
         working = [gpu.uuid for gpu in e.libcuda.gpus if gpu.uuid and not gpu.error]
         mask = Secret(",".join(working), "UUIDS_OF_THE_OTHERS")
         around = working and Commands(e).export("CUDA_VISIBLE_DEVICES", mask)
+        place = f" ({public(mute[0].address)})" if mute[0].address else ""
         yield code.finding(
-            f"GPU {mute[0].index} of {len(e.libcuda.gpus)} cannot be queried (CUDA error "
+            f"GPU {mute[0].index} of {len(e.libcuda.gpus)}{place} cannot be queried (CUDA error "
             f"{mute[0].error}), and PyTorch then starts on none.",
             alternative=f"Until then, hide it: {around}" if around else None,
         )
     elif case.nvml_error(Nvml.GPU_IS_LOST) or any(
-        gpu.error in (Nvml.GPU_IS_LOST, Nvml.UNKNOWN) for gpu in e.nvml.gpus or ()
+        gpu.error in UNREACHABLE for gpu in e.nvml.gpus or ()
     ):
-        yield code.finding("The driver says that a GPU is lost.")
-    elif any(gpu.off_bus for gpu in e.host.pci or ()):
-        yield code.finding("A GPU is listed on the PCI bus but does not answer there.")
+        yield next(iter(reported), code.finding("The driver says that a GPU is lost."))
+    elif off_bus := [gpu for gpu in e.host.pci or () if gpu.off_bus]:
+        yield missing.off_the_bus(off_bus[0])
     elif reported:
         yield from reported
     elif kernel_log.behind(case).other_lines.has(OFF_THE_BUS):

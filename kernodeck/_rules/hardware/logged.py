@@ -3,6 +3,7 @@
 from kernodeck._gpu import xids
 from kernodeck._gpu.xids import Remedy, Subject, Xid
 from kernodeck._model.report import Finding, Severity
+from kernodeck._model.text import public
 from kernodeck._rules.driver.unsettled import COMPUTE_FAILED
 from kernodeck._rules.hardware import faults
 
@@ -12,13 +13,14 @@ STOPPED_AFTER_ITS_FAULT = 43
 def finding_for(event: Xid, gpu: str | None = None) -> Finding | None:
     """None if there is nothing to do. Only a fault that can stop a program is an error."""
     meaning, remedy, subject = event.entry
-    place = "" if event.switch else f" for {gpu or f'the GPU at {event.address}'}"
+    address = None if event.switch else f"{event.address}.0"  # The log leaves out the function.
+    gpu = gpu or f"the GPU at {public(address)}"
+    place = "" if event.switch else f" for {gpu}"
     summary = f"The kernel log shows {event.name}{place}: {meaning}."
     if event.recovery:
-        which = gpu or f"the GPU at {event.address}"
-        return faults.asked_by_the_driver(event.recovery, f"{which} (Xid 154)", None, "likely")
+        return faults.asked_by_the_driver(event.recovery, f"{gpu} (Xid 154)", address, "likely")
     if subject is Subject.MEMORY:
-        return _of_memory(event, summary)
+        return _of_memory(event, summary, address)
     if subject is Subject.PROGRAM:
         return _of_a_program(event, summary)
     if remedy is Remedy.NONE:
@@ -27,7 +29,8 @@ def finding_for(event: Xid, gpu: str | None = None) -> Finding | None:
         return faults.GPU_LOST.finding(summary, confidence="likely")
     cause = faults.NVLINK_DOWN if subject is Subject.NVLINK else faults.GPU_NEEDS_RESET
     if remedy is Remedy.RESET_GPU:
-        return cause.finding(summary, confidence="likely")
+        step = faults.reset_step(address) if cause is faults.GPU_NEEDS_RESET else None
+        return cause.finding(summary, step, confidence="likely")
     if remedy is Remedy.REBOOT:
         return cause.finding(summary, faults.REBOOT, confidence="likely", action="reboot")
     if remedy is Remedy.INSPECT and subject is Subject.POWER:
@@ -40,7 +43,7 @@ def finding_for(event: Xid, gpu: str | None = None) -> Finding | None:
     return COMPUTE_FAILED.finding(summary, step, confidence="likely", severity="warning")
 
 
-def _of_memory(event: Xid, summary: str) -> Finding | None:
+def _of_memory(event: Xid, summary: str, address: str | None) -> Finding | None:
     if event.number == xids.DOUBLE_BIT:
         return faults.ECC_ERROR.finding(summary)
     if event.number in (xids.REMAP_FAILED, xids.CHANNEL_NOT_RETIRED):
@@ -48,7 +51,9 @@ def _of_memory(event: Xid, summary: str) -> Finding | None:
         step = "Have the GPU reset, and replaced if `kernodeck --with hardware` then finds a fault."
         return faults.MEMORY_FAILING.finding(summary, step, confidence="likely", severity=severity)
     if event.entry.remedy is Remedy.RESET_GPU:
-        return faults.GPU_NEEDS_RESET.finding(summary, confidence="likely")
+        return faults.GPU_NEEDS_RESET.finding(
+            summary, faults.reset_step(address), confidence="likely"
+        )
     if event.number == xids.CONTAINED:
         step = "Start the program again. Other programs can go on. Reset the GPU when it is free."
         return faults.ECC_ERROR.finding(summary, step, confidence="likely", action="investigate")

@@ -34,6 +34,6 @@ def _as_a_warning(event: Xid, gpu: UsableGpu) -> Iterator[Finding]:
     from kernodeck._rules.driver.unsettled import COMPUTE_FAILED
     from kernodeck._rules.hardware.logged import finding_for
 
-    finding = finding_for(event, gpu.label)
+    finding = finding_for(event, gpu.name)
     if finding and finding.code != COMPUTE_FAILED.name:
         yield replace(finding, severity="warning")
