@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from fixtures import simgpu
+from probe_worker.burn.timing import usable_cores
 from tests.support import (
     KERNODECK,
     ROOT,
@@ -56,25 +57,36 @@ def said(report):
 
 
 @simulator
-def test_the_slow_the_hot_and_the_corrupting_one_of_four(tmp_path):
-    env = machine("one-hot-of-4", "gflops@1=0.1", FAULT="gemm@3=wrong-rarely")
-    options = ("--seconds", 6, "--details", "--output", tmp_path / "report")
+@pytest.mark.skipif((usable_cores() or 0) < 2, reason="speed is judged only with a core for each GPU")
+def test_the_hot_and_the_slow_one(tmp_path):
+    hot = "temperature@0=91,clock-limits@0=0x60,clock@0=700"
+    # The host hears late of each batch's end, which must not show in the speed.
+    env = machine(rates="gflops@1=0.1", COUNT=2, HEALTH=hot, FAULT="sync@0=sleep:0.1")
+    options = ("--seconds", 3, "--details", "--output", tmp_path / "report")
     text = run("burn", *SMALL, *options, env={**env, "PYTHONUTF8": "1"}).stdout
     report = valid(json.loads((tmp_path / "report").read_text()))
-    assert verdicts(report) == ["ok", "gpu_slow", "ok", "wrong_result"]
-    assert said(report) == [
-        ("wrong_result", "GPU 3"),
-        ("gpu_slow", "GPU 1"),
-        ("gpu_throttled", "GPU 2"),
-    ]
+    assert verdicts(report) == ["ok", "gpu_slow"]
+    assert said(report) == [("gpu_slow", "GPU 1"), ("gpu_throttled", "GPU 0")]
     gpus = measured(report, "burn")["gpus"]
-    assert (report["exit_code"], gpus[2]["max_temperature_c"]) == (6, 91)
-    assert abs(gpus[3]["wrong_products"] - gpus[3]["products"] / 1000) < 1
+    assert (report["exit_code"], gpus[0]["max_temperature_c"]) == (6, 91)
     assert measured(report, "links")["all_reduce"] is True
     again = run("explain", "-", "--json", input=json.dumps(report))
     assert json.loads(again.stdout)["findings"] == report["findings"]
-    page = (ROOT / "docs/burn.md").read_text(encoding="utf-8")
-    assert words_of(page.split("...\n")[1].split("```")[0]) in words_of(text)
+    page = (ROOT / "docs/hardware.md").read_text(encoding="utf-8")
+    shown = page.split("$ kernodeck burn")[1].split("```")[0].split("...\n")[1:]
+    assert [part for part in shown if words_of(part) not in words_of(text)] == []
+
+
+@simulator
+@pytest.mark.rig
+def test_with_too_few_cores_values_are_judged_and_speed_is_not(tmp_path):
+    env = machine(rates="gflops@1=0.05", COUNT=3, FAULT="gemm@2=wrong-rarely")
+    one_core = {min(os.sched_getaffinity(0))}
+    options = ("--seconds", 10, "--output", tmp_path / "report")
+    result = run("burn", *SMALL, *options, env=env, preexec_fn=lambda: os.sched_setaffinity(0, one_core))
+    report = valid(json.loads((tmp_path / "report").read_text()))
+    assert verdicts(report) == ["ok", "ok", "wrong_result"]
+    assert "3 GPUs need as many CPU cores, and this burn had 1." in " ".join(result.stdout.split())
 
 
 def test_it_runs_for_real_on_the_cpu():
@@ -158,7 +170,7 @@ def test_a_device_whose_whole_batch_would_outlast_the_timeout_is_not_hung():
 @pytest.mark.rig
 def test_counters_that_grow_and_a_hung_nvml():
     report = burn(HEALTH="pcie-replays@0=500/s", FAULT="nvml-health@1=hang", NAME="A,B", COUNT=2)
-    assert (report["code"], said(report)) == ("ok", [("pcie_degraded", "GPU 0")])
+    assert (report["code"], said(report)) == ("ok", [("sensors_unreadable", "NVML "), ("pcie_degraded", "GPU 0")])
 
 
 @simulator

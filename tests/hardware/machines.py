@@ -20,7 +20,7 @@ def one_each(readings):
     return ",".join(text.replace("=", f"@{n}=") for n, text in enumerate(readings) if text)
 
 
-def recorded(*gpus, log=(), age_s=60, plan=None, **sections):
+def recorded(*gpus, log=(), age_s=60, bus=(), unlisted=(), plan=None, **sections):
     """The report of a full check that passed, and whose GPUs said this of themselves."""
     named = [{**card(address=f"0000:{n + 1:02x}:00.0"), "index": n} for n in range(len(gpus))]
     values = {
@@ -28,8 +28,10 @@ def recorded(*gpus, log=(), age_s=60, plan=None, **sections):
             {"temperature_c": 40, **{k: v for k, v in own.items() if k != "capability"}, **gpu}
             for own, gpu in zip(named, gpus, strict=True)
         ],
+        "bus": bus,
         "log": [{"age_s": age_s, "text": line} for line in log],
     }
+    values["gpus"] += unlisted  # Those that only NVML counts.
     read = {"greeted": True, "stages": [{"name": "hardware", "ended": True}]}
     facts = {
         "run": {"stages": [{"name": name, "ended": True} for name in STAGES]},

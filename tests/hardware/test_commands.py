@@ -39,10 +39,10 @@ def samples(text):
             "one-needs-reset-of-4",
             "slurm",
             1,
-            "gpu_needs_reset The driver says that GPU 2 needs a reset.",
+            "gpu_needs_reset The driver says that GPU 2 (0000:03:00.0) needs a reset.",
         ),
         ("one-needs-reset-of-4", "slurm --no-hardware", 0, "quick_ok no fault found"),
-        ("one-hot-of-4", "slurm", 0, "gpu_throttled warning: GPU 2 is slowed down by heat (91 C"),
+        ("one-hot-of-4", "slurm", 0, "gpu_throttled warning: GPU 2 (0000:03:00.0) is slowed down by heat"),
         ("one-hot-of-4", "nagios", 1, "gpu_throttled warning: GPU 2"),
         ("healthy-4", "slurm --expect-gpus 8", 1, "gpu_missing This Python can use 4 of the 8"),
     ],
@@ -58,8 +58,6 @@ def test_health(scenario, options, status, text):
     ("fault", "options", "ending"),
     [
         ("alloc@2=214", (), "; 3 GPUs not checked"),
-        ("nvml=18", (), "; 3 GPUs and sensors not checked"),
-        ("nvml-health@1=999", ("--all-devices",), "; sensors not checked"),
         ("nvml=18", ("--all-devices", "--no-hardware"), ""),
         ("nvml-health@1=999", ("--env", "CUDA_VISIBLE_DEVICES=0"), ""),
     ],
@@ -71,6 +69,26 @@ def test_a_pass_says_what_it_left_out(fault, options, ending):
 
 
 @simulator
+@pytest.mark.parametrize(
+    ("scenario", "fault", "code"),
+    [
+        ("healthy", "nvml=18", "sensors_unreadable"),
+        ("healthy", "nvml=hang", "sensors_unreadable"),
+        ("healthy-4", "nvml-health@1=999", "sensors_unreadable"),
+        ("no-nvml", "", "quick_ok"),  # As on a Jetson.
+    ],
+)
+def test_sensors_that_cannot_be_read(scenario, fault, code, tmp_path):
+    options = ("--convention", "nagios", "--textfile", tmp_path / "metrics")
+    env = simgpu.variables(scenario, FAULT=fault)
+    result = run("health", "--quick", "--python", TORCH_PYTHON, *options, env=env)
+    values = samples((tmp_path / "metrics").read_text())
+    assert (result.stdout.split()[0], result.returncode) == (code, code != "quick_ok")
+    assert [values[f"kernodeck_{name}",] for name in ("healthy", "sensors_read")] == [1, 0]
+    assert (code in (key[1] for key in values if key[0] == "kernodeck_finding_info")) == bool(fault)
+
+
+@simulator
 def test_the_text_of_the_check():
     env = simgpu.variables("healthy", COUNT=2, HEALTH="uncorrected@1=3,ecc@0=error:3")
     text = run("--quick", "--with", "hardware", "--python", TORCH_PYTHON, env=env).stdout
@@ -78,7 +96,7 @@ def test_the_text_of_the_check():
         "hardware     a fault on GPU 1\n",
         "  GPU 0: 41 C, 62 of 350 W, PCIe Gen 4 x16, memory errors are not counted\n",
         "  GPU 1: 41 C, 62 of 350 W, PCIe Gen 4 x16, 3 uncorrected memory errors [ecc_error]\n",
-        "\nGPU 1 has had 3 uncorrected memory errors since its last reset.\n",
+        "\nGPU 1 (0000:02:00.0) has had 3 uncorrected memory errors since its last reset.\n",
     ):
         assert part in text
 
@@ -109,7 +127,7 @@ def test_serve_sees_counters_grow_and_a_fault_come_and_go(tmp_path):
     with serving(tmp_path, "--interval", 0.05, env={"SIMGPU_STATE": str(tmp_path)}) as server:
         assert eventually(lambda: server.checks().get("quick_ok", 0) > 1)
         machine("pcie-replays=5900")
-        assert server.becomes(200, "pcie_degraded warning: GPU 0 had to repeat 900 PCIe transfers")
+        assert server.becomes(200, "pcie_degraded warning: GPU 0 (0000:01:00.0) had to repeat 900 PCIe")
         values = samples(server.get("/metrics")[1])
         assert values["kernodeck_device_errors_total", "0", "pcie_replays"] == 5900
         assert values["kernodeck_device_error_rate", "0", "pcie_replays"] > 0
@@ -161,10 +179,10 @@ def test_a_fleets_odd_ones_warnings_and_metrics():
         "    n4: the number of GPUs that are hot or slowed down is 1. On most nodes it is 0.",
         "Warnings:\n"
         "    [gpu_throttled] n3\n"
-        "      GPU 0 is limited to 400 W, and its default is 700 W. If that is not intended, have an "
+        "      GPU 0 (0000:01:00.0) is limited to 400 W, and its default is 700 W. If that is not intended, have an "
         "administrator restore the default power limit.\n"
         "    [gpu_throttled] n4\n"
-        "      GPU 0 is slowed down by heat (90 C). Check the fans, the airflow and the dust in this "
+        "      GPU 0 (0000:01:00.0) is slowed down by heat (90 C). Check the fans, the airflow and the dust in this "
         "machine, or tell its provider.",
     ]
     values = samples(

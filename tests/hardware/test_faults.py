@@ -25,6 +25,8 @@ FAULTS = {
     "rows=512": ("memory_failing", "inspect_hardware"),
     "pages-single=40,pages-double=23": ("memory_failing", "inspect_hardware"),
     "sram=1": ("memory_failing", "inspect_hardware"),
+    "fabric=3,fabric-health=0x5aa": ("nvlink_down", "reset_gpu"),  # Too few links.
+    "fabric=3,fabric-health=0x16a": ("nvlink_down", "reset_gpu"),  # An access timed out.
 }
 WARNINGS = {
     "recovery=3": "gpu_needs_reset",
@@ -59,6 +61,7 @@ def test_each_fault_is_the_nodes(all_devices):
     report = simulated(one_each(["", *FAULTS]), COUNT=len(FAULTS) + 1, all_devices=all_devices)
     expected = [(n, code, "error", action) for n, (code, action) in enumerate(FAULTS.values(), 1)]
     assert by_gpu(report) == expected
+    assert all(f"GPU {n} (0000:{n + 1:02x}:00.0)" in str(report.findings) for n, *_ in expected)
     assert [device.code for device in report.devices] == ["quick_ok", *(row[1] for row in expected)]
     assert (report.stage, report.exit_code, health_of(report, False).node_fault) == (
         "hardware",
@@ -88,8 +91,19 @@ def test_only_the_gpus_that_the_target_may_use_count():
 
     assert raised(masked("0,1,3")) == []
     finding = masked("3,2").findings[0]
-    assert "GPU 1 (nvidia-smi's GPU 2) needs a reset" in finding.summary
-    assert "--gpu-reset -i 2" in finding.fix
+    assert "GPU 1 (0000:03:00.0) needs a reset" in finding.summary
+    assert "--gpu-reset -i 0000:03:00.0)" in finding.fix
+
+
+@simulator
+@pytest.mark.parametrize("all_devices", [False, True])
+@pytest.mark.parametrize(
+    ("fault", "code"), [("alloc@1=214", "ecc_error"), ("d2h@1=flip", "wrong_result")]
+)
+def test_a_fault_in_the_work_names_its_card(fault, code, all_devices):
+    env = {"CUDA_VISIBLE_DEVICES": "1,0"}
+    first = simulated(COUNT=2, FAULT=fault, env=env, all_devices=all_devices).findings[0]
+    assert (first.code, first.summary.partition(": ")[0]) == (code, "GPU 0 (0000:02:00.0)")
 
 
 @simulator
@@ -134,16 +148,16 @@ def test_a_gpu_with_fewer_nvlinks_than_its_like():
     whole, dead = {"nvlinks": ["active"] * 18}, {"nvlinks": ["inactive"] * 18}
     name = {"name": "NVIDIA H100 80GB HBM3"}
     report = recorded({**whole, **name}, {**dead, **name})
-    assert report.findings[0].summary == "GPU 1 has only 0 of 18 NVLinks up."
+    assert report.findings[0].summary == "GPU 1 (0000:02:00.0) has only 0 of 18 NVLinks up."
 
 
 @pytest.mark.parametrize(
     ("variables", "found"),
     [
-        ({}, "GPU 2 has"),
+        ({}, "GPU 2 (0000:03:00.0) has"),
         ({"HIP_VISIBLE_DEVICES": "0,1"}, None),
-        ({"ROCR_VISIBLE_DEVICES": "1,2", "HIP_VISIBLE_DEVICES": "1"}, "GPU 0 (ROCm's GPU 2) has"),
-        ({"ROCR_VISIBLE_DEVICES": "GPU-c"}, "GPU 0 (ROCm's GPU 2) has"),
+        ({"ROCR_VISIBLE_DEVICES": "1,2", "HIP_VISIBLE_DEVICES": "1"}, "GPU 0 (0000:03:00.0) has"),
+        ({"ROCR_VISIBLE_DEVICES": "GPU-c"}, "GPU 0 (0000:03:00.0) has"),
         ({"ROCR_VISIBLE_DEVICES": "0,9,2"}, None),
     ],
 )

@@ -2,6 +2,7 @@
 
 import pytest
 
+import kernodeck
 from fixtures.hosts import Host
 from kernodeck._gpu import xids
 from kernodeck._rules.hardware.logged import finding_for
@@ -87,3 +88,10 @@ def test_the_lines_after_a_lost_gpu_do_not_hide_it(tmp_path):
     noise = (f"NVRM: _issueRpcAndWait: rpcSendMessage failed {n}" for n in range(100))
     host = Host(tmp_path).nvidia().kernel_log(XID + "79, GPU has fallen off the bus.", *noise)
     assert cause("matmul", LAUNCH_FAILED, host, libcuda=driver()).code == "gpu_lost"
+
+
+def test_a_printed_xid_gives_the_reset_command_its_card():
+    first = kernodeck.explain("NVRM: Xid (PCI:0000:ca:00): 175, x").findings[0]
+    assert (first.code, "--gpu-reset -i 0000:ca:00.0)" in first.fix) == ("gpu_needs_reset", True)
+    less_memory = kernodeck.explain("NVRM: Xid (PCI:0000:ca:00): 168, x").findings[0]
+    assert (less_memory.code, less_memory.severity) == ("memory_failing", "warning")

@@ -38,6 +38,12 @@ def test_a_stage_is_hung_only_with_a_fair_share_of_the_time(
     assert ("--timeout" in health.finding.next_step) != is_hung
 
 
+@pytest.mark.parametrize(("since_pause_s", "is_hung"), [(0.1, False), (8, False), (16, True)])
+def test_only_the_time_since_a_pause_proves_a_hang(since_pause_s, is_hung):
+    health = ended_in("matmul", 29, 30, {"since_pause_s": since_pause_s})
+    assert (health.node_fault, "paused" in health.finding.summary) == (is_hung, not is_hung)
+
+
 def test_a_driver_that_answered_another_process_is_not_hung():
     assert not ended_in("driver", 25, 30, libcuda=driver(), probes={"libcuda": "ok"}).node_fault
     assert ended_in("driver", 25, 30, probes={"libcuda": "timeout"}).node_fault
@@ -47,10 +53,10 @@ def test_a_driver_that_answered_another_process_is_not_hung():
 def test_gpus_that_queue_for_a_driver_which_has_just_counted_them(stage, node_fault):
     stages = [{"name": name, "ended": True} for name in STAGES[4 : STAGES.index(stage)]]
     run = {"ending": "timeout", "stages": [*stages, {"name": stage, "duration_s": 25}]}
-    lanes = [{"index": index, "run": run} for index in range(2)]
+    parts = [{"gpu": index, "run": run} for index in range(2)]
     imported = {"stages": [{"name": name, "ended": True} for name in STAGES[:4]]}
     plan = {"timeout": 30, "all_devices": True}
-    found = evidence("driver", run=imported, plan=plan, lanes=lanes)
+    found = evidence("driver", run=imported, plan=plan, gpu_parts=parts)
     health = health_of(diagnose(found), strict=False)
     assert (health.code.endswith("_timeout"), health.node_fault) == (True, node_fault)
 

@@ -3,7 +3,10 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
+import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -37,9 +40,10 @@ def probe(*arguments, **options):
     ("scenario", "options", "code", "exits"),
     [
         ("healthy", (), "quick_ok", (0, 0, 0, 0)),
-        ("busy", (), "device_busy", (0, 1, 0, 0)),
+        ("busy", (), "quick_ok", (0, 0, 0, 0)),
+        ("busy", ("--claim-exclusive",), "device_busy", (0, 1, 0, 0)),
         ("oom-context", (), "out_of_memory", (0, 1, 0, 0)),
-        ("busy", ("--strict",), "device_busy", (1, 2, 1, 1)),
+        ("busy", ("--strict", "--env", "SIMGPU_PROCESSES=C=900"), "device_busy", (1, 2, 1, 1)),
         ("oom", ("--strict",), "out_of_memory", (1, 2, 1, 1)),
         ("healthy", ("--env", "SIMGPU_FAULT=alloc=2"), "out_of_memory", (1, 2, 1, 0)),
         ("healthy", ("--env", "SIMGPU_FAULT=context=46"), "device_busy", (1, 2, 1, 0)),
@@ -67,7 +71,7 @@ def test_a_broken_venv_never_drains_a_node(make_venv):
 
 
 def test_a_busy_gpu_does_not_hide_a_broken_one():
-    env = simgpu.variables("healthy-4", COMPUTE_MODE=3, FAULT="context@0=46,alloc@3=214")
+    env = simgpu.variables("healthy-4", COMPUTE_MODE="3,0", PROCESSES="C@0=900", FAULT="alloc@3=214")
     assert probe(*QUICK, "--all-devices", env=env) == ("ecc_error", 1)
     assert json.loads(run(*QUICK, "--all-devices", "--json", env=env).stdout)["code"] == "ecc_error"
 
@@ -80,6 +84,45 @@ def test_a_probe_that_lost_its_time_to_a_killed_one_drains_no_node(tmp_path):
         assert eventually(lambda: list((tmp_path / "run").rglob("*.lock")))
         assert probe(*arguments, env=slow) == ("startup_timeout", 0)
     assert probe(*arguments, env=simgpu.variables("healthy")) == ("quick_ok", 0)
+
+
+@pytest.mark.parametrize("options", [("--quick",), ("--with", "memory")])
+def test_a_gpu_in_exclusive_mode_gets_no_context(options, tmp_path):
+    env = simgpu.variables("healthy", COUNT=2, COMPUTE_MODE="0,3", LOG=tmp_path / "calls")
+    saved = ("--all-devices", "--output", tmp_path / "report")
+    result = run("health", "--python", TORCH_PYTHON, *options, *saved, env=env)
+    assert result.stdout == "quick_ok no fault found; no work on 1 GPU in exclusive mode\n"
+    calls = [line.split()[2:] for line in (tmp_path / "calls").read_text().splitlines()]
+    assert [gpu for gpu, call in calls if call == "context"] == ["0"]
+    report = valid(json.loads((tmp_path / "report").read_text()))
+    assert [device["status"] for device in report["devices"]] == ["ok", "skipped"]
+    assert [finding["code"] for finding in report["findings"]] == ["gpus_not_checked"]
+
+
+@pytest.mark.parametrize("holder", [{"PROCESSES": "C@1=900"}, {"USED_MIB": "0,900"}])
+def test_a_held_gpu_in_exclusive_mode_is_in_use(holder):
+    env = simgpu.variables("healthy", COUNT=2, COMPUTE_MODE=3, **holder)
+    result = run(*QUICK, "--all-devices", env=env)
+    assert result.stdout == "device_busy warning: GPU 1 is in use, and was not verified\n"
+
+
+@pytest.mark.rig
+def test_a_check_that_was_frozen_is_done_again(tmp_path):
+    sound = simgpu.variables("healthy", FAULT="h2d=sleep:2", LOG=tmp_path / "calls")
+    command = [KERNODECK, *QUICK, "--timeout", "8", "--convention", "slurm"]
+    process = psutil.Popen(command, env={**os.environ, **sound}, stdout=subprocess.PIPE, text=True)
+    assert eventually((tmp_path / "calls").exists)
+    family = [process, *process.children(recursive=True)]
+    try:
+        for member in family:
+            with suppress(psutil.NoSuchProcess):
+                member.suspend()
+        time.sleep(9)  # The pause itself, which outlasts the timeout.
+    finally:
+        for member in family:
+            with suppress(psutil.NoSuchProcess):
+                member.resume()
+    assert (process.communicate(timeout=60)[0].split()[0], process.returncode) == ("quick_ok", 0)
 
 
 def test_the_full_check_with_no_path_or_home():

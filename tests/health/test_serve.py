@@ -18,7 +18,7 @@ pytestmark = simulator
 
 def test_it_follows_the_gpu_and_logs_each_change(tmp_path):
     exclusive = {"SIMGPU_COMPUTE_MODE": "3"}
-    with serving(tmp_path, "--interval", 0.05, env=exclusive) as server:
+    with serving(tmp_path, "--interval", 0.05, "--claim-exclusive", env=exclusive) as server:
         assert server.becomes(200, "quick_ok")
         assert (
             valid(json.loads(server.get("/report?details=1&python=/bin/sh")[1]))
@@ -47,6 +47,23 @@ def test_it_follows_the_gpu_and_logs_each_change(tmp_path):
         ["ready", "quick_ok"],
     ]
     assert server.process.returncode == 0
+
+
+def test_a_gpu_that_disappears_and_a_wrong_result_that_does_not_return(tmp_path):
+    options = ("--interval", 0.05, "--all-devices")
+    with serving(tmp_path, *options, env={"SIMGPU_COUNT": "3"}) as server:
+        assert server.becomes(200, "quick_ok")
+        server.fault.write_text("lost@1=4")  # Not even NVML calls this a fault.
+        assert server.becomes(503, "gpu_missing GPU 0000:02:00.0 is gone.")
+        server.fault.write_text("")
+        assert server.becomes(200, "quick_ok")
+        server.fault.write_text("d2h@2=flip")
+        assert server.becomes(503, "wrong_result GPU 2 (0000:03:00.0): ")
+        server.fault.write_text("")
+        assert server.becomes(503, "wrong_result In an earlier check: GPU 2 (0000:03:00.0): ")
+        assert valid(json.loads(server.get("/report")[1]))["code"] == "wrong_result"
+        assert "\nkernodeck_node_fault 1.0" in server.get("/metrics")[1]
+    assert "of 2): wrong_result" not in server.log.read_text()  # The threshold did not apply.
 
 
 def test_before_the_first_result_and_a_clean_stop_during_a_hang(tmp_path):

@@ -72,6 +72,11 @@ def test_constants_are_nvidias():
         "DATA_CRC": "NVLINK_ERROR_DL_CRC_DATA",
         "SM_CLOCK": "CLOCK_SM",
         "VIRTUAL_GPU": "GPU_VIRTUALIZATION_MODE_VGPU",
+        "PASSED_THROUGH": "GPU_VIRTUALIZATION_MODE_PASSTHROUGH",
+        "DEGRADED_BANDWIDTH": "GPU_FABRIC_HEALTH_MASK_SHIFT_DEGRADED_BW",
+        "ROUTE_UNHEALTHY": "GPU_FABRIC_HEALTH_MASK_SHIFT_ROUTE_UNHEALTHY",
+        "ACCESS_TIMEOUT": "GPU_FABRIC_HEALTH_MASK_SHIFT_ACCESS_TIMEOUT_RECOVERY",
+        "INCORRECT_CONFIGURATION": "GPU_FABRIC_HEALTH_MASK_SHIFT_INCORRECT_CONFIGURATION",
         "GPU_IS_LOST": "ERROR_GPU_IS_LOST",
         "RESET_REQUIRED": "ERROR_RESET_REQUIRED",
     }
@@ -196,6 +201,22 @@ def test_an_amd_cards_link_is_the_worst_up_to_its_slot(tmp_path):
     card.symlink_to(tmp_path / slot / "bridge/card")
     sensors = gpu_health.amd_gpus(str(tmp_path))[0].sensors()
     assert (sensors["pcie_generation"], sensors["pcie_width"]) == (3, 4)
+
+
+def test_the_partitions_of_an_amd_card_have_its_sensors(tmp_path):
+    tree = Host(tmp_path).amd(90402).card_files(1, {"ras/umc_err_count": "ue: 1"})
+    properties = "gfx_target_version 90402\nlocation_id 259\ndomain 0\nunique_id 40961"
+    tree.file("sys/devices/virtual/kfd/kfd/topology/nodes/2/properties", properties)
+    read = [gpu.everything() for gpu in gpu_health.amd_gpus(str(tmp_path))]
+    assert [(one["address"], one["ecc_uncorrected"]) for one in read] == [("0000:01:00.0", 1)] * 2
+
+
+@pytest.mark.parametrize(("lanes", "width"), [("8", 8), ("255", None), ("0", None)])
+def test_the_width_of_a_slot(lanes, width, tmp_path):
+    tree = Host(tmp_path).file("sys/devices/port/max_link_width", lanes)
+    tree.file("sys/devices/port/card/max_link_width", "16")
+    (tmp_path / "sys/bus/pci/devices/0000:01:00.0").symlink_to(tmp_path / "sys/devices/port/card")
+    assert host.slot_width(str(tmp_path), "0000:01:00.0") == width
 
 
 def test_a_flood_does_not_push_the_fault_out_of_the_kernel_log(tmp_path):
