@@ -35,7 +35,7 @@ def verdicts(report):
 def test_one_of_four_is_pinned_to_its_index(fault, code, library):
     report = each("healthy-4", FAULT=fault, timeout=20 if "hang" in fault else 60)
     assert (report.code, verdicts(report)) == (code, ["ok", "ok", code, "ok"])
-    assert report.findings[0].summary.startswith("GPU 2: ")
+    assert report.findings[0].summary.startswith(("GPU 2: ", "GPU 2 (0000:03:00.0): "))
     assert report.failure.library == library
     if library:
         assert report.failure.frame.endswith(" in synchronize")

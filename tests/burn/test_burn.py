@@ -57,7 +57,9 @@ def said(report):
 
 
 @simulator
-@pytest.mark.skipif((usable_cores() or 0) < 2, reason="speed is judged only with a core for each GPU")
+@pytest.mark.skipif(
+    (usable_cores() or 0) < 2, reason="speed is judged only with a core for each GPU"
+)
 def test_the_hot_and_the_slow_one(tmp_path):
     hot = "temperature@0=91,clock-limits@0=0x60,clock@0=700"
     # The host hears late of each batch's end, which must not show in the speed.
@@ -83,7 +85,9 @@ def test_with_too_few_cores_values_are_judged_and_speed_is_not(tmp_path):
     env = machine(rates="gflops@1=0.05", COUNT=3, FAULT="gemm@2=wrong-rarely")
     one_core = {min(os.sched_getaffinity(0))}
     options = ("--seconds", 10, "--output", tmp_path / "report")
-    result = run("burn", *SMALL, *options, env=env, preexec_fn=lambda: os.sched_setaffinity(0, one_core))
+    result = run(
+        "burn", *SMALL, *options, env=env, preexec_fn=lambda: os.sched_setaffinity(0, one_core)
+    )
     report = valid(json.loads((tmp_path / "report").read_text()))
     assert verdicts(report) == ["ok", "ok", "wrong_result"]
     assert "3 GPUs need as many CPU cores, and this burn had 1." in " ".join(result.stdout.split())
@@ -116,10 +120,10 @@ def test_each_kind_of_wrong_value():
     report = burn(FAULT=faults)
     summaries = " ".join(finding["summary"] for finding in report["findings"])
     assert verdicts(report) == ["wrong_result"] * 4
-    assert "GPU 0: In " in summaries
-    assert "GPU 1: Against the CPU" in summaries
-    assert "GPU 2: Data changed on its way" in summaries
-    assert "GPU 3: Data changed in a copy" in summaries
+    assert "GPU 0 (0000:01:00.0): In " in summaries
+    assert "GPU 1 (0000:02:00.0): Against the CPU" in summaries
+    assert "GPU 2 (0000:03:00.0): Data changed on its way" in summaries
+    assert "GPU 3 (0000:04:00.0): Data changed in a copy" in summaries
 
 
 @simulator
@@ -170,7 +174,10 @@ def test_a_device_whose_whole_batch_would_outlast_the_timeout_is_not_hung():
 @pytest.mark.rig
 def test_counters_that_grow_and_a_hung_nvml():
     report = burn(HEALTH="pcie-replays@0=500/s", FAULT="nvml-health@1=hang", NAME="A,B", COUNT=2)
-    assert (report["code"], said(report)) == ("ok", [("sensors_unreadable", "NVML "), ("pcie_degraded", "GPU 0")])
+    assert (report["code"], said(report)) == (
+        "ok",
+        [("sensors_unreadable", "NVML "), ("pcie_degraded", "GPU 0")],
+    )
 
 
 @simulator

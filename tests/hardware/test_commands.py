@@ -42,7 +42,12 @@ def samples(text):
             "gpu_needs_reset The driver says that GPU 2 (0000:03:00.0) needs a reset.",
         ),
         ("one-needs-reset-of-4", "slurm --no-hardware", 0, "quick_ok no fault found"),
-        ("one-hot-of-4", "slurm", 0, "gpu_throttled warning: GPU 2 (0000:03:00.0) is slowed down by heat"),
+        (
+            "one-hot-of-4",
+            "slurm",
+            0,
+            "gpu_throttled warning: GPU 2 (0000:03:00.0) is slowed down by heat",
+        ),
         ("one-hot-of-4", "nagios", 1, "gpu_throttled warning: GPU 2"),
         ("healthy-4", "slurm --expect-gpus 8", 1, "gpu_missing This Python can use 4 of the 8"),
     ],
@@ -85,7 +90,7 @@ def test_sensors_that_cannot_be_read(scenario, fault, code, tmp_path):
     values = samples((tmp_path / "metrics").read_text())
     assert (result.stdout.split()[0], result.returncode) == (code, code != "quick_ok")
     assert [values[f"kernodeck_{name}",] for name in ("healthy", "sensors_read")] == [1, 0]
-    assert (code in (key[1] for key in values if key[0] == "kernodeck_finding_info")) == bool(fault)
+    assert any(key[0] == "kernodeck_finding_info" and code in key for key in values) == bool(fault)
 
 
 @simulator
@@ -127,7 +132,9 @@ def test_serve_sees_counters_grow_and_a_fault_come_and_go(tmp_path):
     with serving(tmp_path, "--interval", 0.05, env={"SIMGPU_STATE": str(tmp_path)}) as server:
         assert eventually(lambda: server.checks().get("quick_ok", 0) > 1)
         machine("pcie-replays=5900")
-        assert server.becomes(200, "pcie_degraded warning: GPU 0 (0000:01:00.0) had to repeat 900 PCIe")
+        assert server.becomes(
+            200, "pcie_degraded warning: GPU 0 (0000:01:00.0) had to repeat 900 PCIe"
+        )
         values = samples(server.get("/metrics")[1])
         assert values["kernodeck_device_errors_total", "0", "pcie_replays"] == 5900
         assert values["kernodeck_device_error_rate", "0", "pcie_replays"] > 0
@@ -179,11 +186,11 @@ def test_a_fleets_odd_ones_warnings_and_metrics():
         "    n4: the number of GPUs that are hot or slowed down is 1. On most nodes it is 0.",
         "Warnings:\n"
         "    [gpu_throttled] n3\n"
-        "      GPU 0 (0000:01:00.0) is limited to 400 W, and its default is 700 W. If that is not intended, have an "
-        "administrator restore the default power limit.\n"
+        "      GPU 0 (0000:01:00.0) is limited to 400 W, and its default is 700 W. If that is not "
+        "intended, have an administrator restore the default power limit.\n"
         "    [gpu_throttled] n4\n"
-        "      GPU 0 (0000:01:00.0) is slowed down by heat (90 C). Check the fans, the airflow and the dust in this "
-        "machine, or tell its provider.",
+        "      GPU 0 (0000:01:00.0) is slowed down by heat (90 C). Check the fans, the airflow and the "
+        "dust in this machine, or tell its provider.",
     ]
     values = samples(
         prometheus.render([prometheus.Sample(health_of(fleet.reports["n4"], False), 0)])

@@ -20,8 +20,7 @@ def bus(*answering):
 
 @simulator
 @pytest.mark.parametrize(
-    ("error", "mask"),
-    [(999, None), (15, "0,1,2,3"), (999, "0"), (28, "GPU-a0"), (10, None)],
+    ("error", "mask"), [(999, None), (15, "0,1,2,3"), (999, "0"), (28, "GPU-a0"), (10, None)]
 )
 def test_whichever_error_it_gives_and_under_any_mask(error, mask):
     env = {"CUDA_VISIBLE_DEVICES": mask} if mask else {}

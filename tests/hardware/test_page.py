@@ -8,7 +8,8 @@ from fixtures import simgpu
 from tests.support import ROOT, TORCH_PYTHON, run, simulator
 
 PAGE = (ROOT / "docs/hardware.md").read_text(encoding="utf-8")
-SAMPLES = re.findall(r"```text\n\$ kernodeck (.*?)\n(.*?)```", PAGE, re.S)
+# tests/burn holds the sample of a burn against real output.
+SAMPLES = re.findall(r"```text\n\$ kernodeck (?!burn)(.*?)\n(.*?)```", PAGE, re.S)
 
 
 @simulator

@@ -48,7 +48,7 @@ def test_a_burn_at_rest_and_a_watched_job_beside_another(profile):
     small = simgpu.variables(profile, MEM_MIB=48, USED_MIB=0, COUNT=1)
     burnt = report_of("burn", "--python", TORCH_PYTHON, "--seconds", 1, "--size", 64, env=small)
     assert (burnt["code"], alarms(burnt)) == ("ok", [])
-    job = watch(PROGRAMS / "which_gpus.py", env=simgpu.variables(f"{profile}-busy"))
+    job = watch(PROGRAMS / "train.py", "--device", "cuda", env=simgpu.variables(f"{profile}-busy"))
     assert (job["code"], alarms(job)) == ("program_ok", [])
 
 

@@ -71,7 +71,9 @@ def test_a_broken_venv_never_drains_a_node(make_venv):
 
 
 def test_a_busy_gpu_does_not_hide_a_broken_one():
-    env = simgpu.variables("healthy-4", COMPUTE_MODE="3,0", PROCESSES="C@0=900", FAULT="alloc@3=214")
+    env = simgpu.variables(
+        "healthy-4", COMPUTE_MODE="3,0", PROCESSES="C@0=900", FAULT="alloc@3=214"
+    )
     assert probe(*QUICK, "--all-devices", env=env) == ("ecc_error", 1)
     assert json.loads(run(*QUICK, "--all-devices", "--json", env=env).stdout)["code"] == "ecc_error"
 

@@ -28,6 +28,7 @@ LAYOUTS = [
         pynvml.c_nvmlEccSramErrorStatus_v1_t,
         pynvml.nvmlEccSramErrorStatus_v1,
     ),
+    (nvml_health.Memory, pynvml.c_nvmlMemory_v2_t, pynvml.nvmlMemory_v2),
     (nvml_health.Repairs, pynvml.c_nvmlRepairStatus_t, pynvml.nvmlRepairStatus_v1),
     (nvml_health.Fabric, pynvml.c_nvmlGpuFabricInfo_v2_t, pynvml.nvmlGpuFabricInfo_v2),
 ]

@@ -25,7 +25,7 @@ def lost_gpus(seen: Hardware, usable: Sequence[UsableGpu], case: Case) -> Findin
     for gpu in gpus:
         if all(gpu != other.health for other in usable):
             yield from readings.lost(UsableGpu(None, gpu))
-    if case.evidence.torch.count and not case.masks:
+    if any(one.index is not None for one in usable) and not case.masks:
         for one in usable:
             own = one.health
             if one.index is None and not (own.has_readings or own.error or own.mig):
