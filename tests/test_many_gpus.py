@@ -62,7 +62,10 @@ def test_the_users_mask_is_narrowed_and_never_widened(tmp_path):
 @rig
 def test_different_faults_each_get_a_finding():
     report = each("healthy-4", FAULT="alloc@0=214,alloc@3=214,launch@1=209", CC="8.6,6.1,8.6")
-    assert [f.summary[:14] for f in report.findings] == ["GPU 0 and 3: T", "GPU 1: PyTorch"]
+    assert [f.summary.partition(": ")[0] for f in report.findings] == [
+        "GPU 0 (0000:01:00.0) and 3 (0000:04:00.0)",
+        "GPU 1",
+    ]
 
 
 @pytest.mark.parametrize(
