@@ -9,17 +9,18 @@ import sys
 from tests.support import ROOT, fake
 
 FILES = (
-    "kernodeck/_rules/program/licence.py",
+    "kernodeck/_knowledge/signs/solver.toml",
     "probe_worker/checks/clock.py",
     "kernodeck/_check/optional/clock.py",
 )
 
 
-def test_a_cause_takes_one_file_and_an_optional_check_two(tmp_path):
+def test_a_sign_takes_one_file_and_an_optional_check_two(tmp_path):
     for package in ("kernodeck", "probe_worker"):
         shutil.copytree(ROOT / package, tmp_path / package)
     page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
-    for file, code in zip(FILES, re.findall(r"```python\n(.*?)```", page, re.S), strict=True):
+    blocks = re.findall(r"```(?:toml|python)\n(.*?)```", page, re.S)
+    for file, code in zip(FILES, blocks, strict=True):
         (tmp_path / file).write_text(code)
 
     def answer(*arguments, **options):

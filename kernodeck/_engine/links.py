@@ -49,6 +49,9 @@ def _is_linked(event: Judged, link: dict[str, Any]) -> bool:
     earlier = event.findings[0]
     if link.get("only_before_any_work") and not event.counts_by_itself:
         return False
+    said = "\n".join(line.prefix + line.text for line in event.event.text.lines)
+    if not re.search(link.get("earlier_says", ""), said):
+        return False
     return not {earlier.code, earlier.layer, earlier._blame}.isdisjoint(link["earlier"])
 
 

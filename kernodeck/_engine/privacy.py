@@ -14,11 +14,13 @@ from pathlib import Path
 
 from kernodeck._model.report import Finding
 from kernodeck._rules.case import Case
+from kernodeck._rules.signs import all_signs
 
 STAND_IN = "NAME"
 _WORD = re.compile(r"[^\W\d_]{2,}")  # Digits and `_` part words, as in a version or a variable.
 _OWN_FOLDERS = ("_knowledge", "_rules", "_gpu", "_packages", "_ranks")
 _OWN_FILES = (".py", ".toml", ".json")
+_NOT_OUR_WORDS = ("examples", "near_misses", "harmless", "sources")  # Keys of a sign.
 _ONLY_LETTERS = bytes(
     ord(chr(c).lower()) if chr(c).isalpha() and c < 128 else 32 for c in range(256)
 )
@@ -50,6 +52,9 @@ def screened(finding: Finding, case: Case) -> Finding:
 def _own_words() -> frozenset[bytes]:
     package = Path(__file__).parents[1]
     paths = (path for folder in _OWN_FOLDERS for path in (package / folder).rglob("*"))
-    texts = [path.read_bytes() for path in paths if path.suffix in _OWN_FILES]
+    files = (path for path in paths if path.suffix in _OWN_FILES and path.parent.name != "signs")
+    texts = [path.read_bytes() for path in files]
+    entries = (item for sign in all_signs() for item in sign.entry.items())
+    texts += (str(value).encode() for key, value in entries if key not in _NOT_OUR_WORDS)
     texts += (name.encode() for name in (*sys.stdlib_module_names, *vars(builtins)))
     return frozenset(b" ".join(texts).translate(_ONLY_LETTERS).split())

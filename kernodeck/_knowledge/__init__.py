@@ -2,15 +2,20 @@
 
 causes.toml      every code, with its exit code, blame and general words
 signs/*.toml     the messages that give a cause away, one file for each library that emits them
+wordings.toml    the messages that rules in Python read, because their cause depends on facts
 wrappers.toml    the exceptions that only report another failure
 hints.toml       what the vocabulary or the place of an unknown error suggests
 links.toml       which earlier line can be the reason for which fatal error
+advice.toml      next steps by the type of an exception, or by the program that failed
 moved.toml       the parts of libraries that came or went with a release
 extensions.toml  the compiled packages above PyTorch, and which release fits which torch
+libraries.toml   what is particular about some packages: their kernels, pins and platforms
+packages.json    the well-known packages: each import name, with its distribution
+tables.json      the builds of PyTorch, and the drivers and GPUs that they fit
+toolkits.toml    the CUDA toolkits that know each GPU architecture
+datasheets.toml  the speed that each card promises
 nvidia_smi.toml  where `nvidia-smi -q` has each reading of a GPU
 xids.toml        NVIDIA's Xids and SXids
-tables.json      the builds of PyTorch, and the drivers and GPUs that they fit
-packages.json    the well-known packages: each import name, with its distribution
 """
 
 import os

@@ -44,7 +44,11 @@ class Phrase:
 def _loosened(found: re.Match[str]) -> str:
     if found[1] or found[2]:
         return found[0]
-    return "`?" if found[0] == "`" else r"\s{0,60}"
+    if found[0] == "`":
+        return "`?"
+    # A space that matched nothing would show what follows a space, and so pass any "not followed by".
+    is_before_a_denial = found.string.startswith("(?!", found.end())
+    return r"\s{0,60}(?!\s)" if is_before_a_denial else r"\s{0,60}"
 
 
 Pattern = tuple[Phrase, ...]
@@ -87,8 +91,7 @@ class Text:
             if phrase.key in self._all_squeezed:
                 for line, text, key in self._messages:
                     if phrase.key in key:
-                        matches = phrase.regex.finditer(_near(phrase, text))
-                        yield from (Found(line, match) for match in matches)
+                        yield from (Found(line, match) for match in _matches(phrase, line, text))
 
     def holds(self, word: str) -> bool:
         """Whether these letters, in lower case, stand anywhere in it."""
@@ -118,6 +121,14 @@ class Text:
 
     def value(self, sought: Pattern) -> str | None:
         return next(iter(self.values(sought)), None)
+
+
+def _matches(phrase: Phrase, line: Line, text: str) -> list[re.Match[str]]:
+    """`text` begins with the line's prefix. A regex that is anchored may match only without it."""
+    matches = list(phrase.regex.finditer(_near(phrase, text)))
+    if matches or not line.prefix:
+        return matches
+    return list(phrase.regex.finditer(_near(phrase, text.removeprefix(line.prefix))))
 
 
 def _near(phrase: Phrase, text: str) -> str:

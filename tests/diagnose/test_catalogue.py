@@ -11,6 +11,7 @@ from kernodeck._rules.cause import CAUSES
 from kernodeck._rules.signs import all_signs, signs_in
 from kernodeck._text.phrases import DECLARED
 from tests.diagnose.recorded import NO_DRIVER, NO_GPUS, cuda_error, driver, findings
+from tests.explain.examples import EXAMPLES
 from tests.explain.logs import KINDS
 from tests.explain.support import explain
 from tests.support import ROOT
@@ -44,9 +45,7 @@ def test_what_is_superseded_exists_and_has_no_cycle():
 @pytest.mark.parametrize("seed", range(3))
 def test_the_order_of_declaration_means_nothing(seed, monkeypatch):
     chance = random.Random(seed)
-    texts = [text for pair in KINDS.values() for text in pair] + [
-        s.entry["example"] for s in all_signs()
-    ]
+    texts = [*EXAMPLES.values(), *(near_miss for _, near_miss in KINDS.values())]
     logs = ["\n".join(chance.sample(texts, 3)) for _ in range(40)]
     errors = [NO_DRIVER, NO_GPUS, *map(cuda_error, (2, 34, 35, 46, 100, 802, 803, 804, 999))]
     facts = {

@@ -1,5 +1,7 @@
 """Every example of a failure that the project holds: of each sign, and of each kind of fault."""
 
+import re
+
 from kernodeck._rules.signs import all_signs
 from tests.explain.logs import KINDS
 from tests.explain.support import SITE, traceback, uncaught
@@ -31,13 +33,15 @@ _OF_RULES = {
     "no wheel": "ERROR: No matching distribution found for gizmo==1.0",
 }
 EXAMPLES = {
-    **{sign.rule.name: sign.entry["example"] for sign in all_signs()},
+    **{
+        f"{sign.rule.name} ({number})": example
+        for sign in all_signs()
+        for number, example in enumerate(sign.entry["examples"])
+    },
     **{code: fires for code, (fires, _) in KINDS.items()},
     **_OF_RULES,
 }
-
-
-def in_groups(count):
-    """For `parametrize`: few tests, which the workers can still share."""
-    names = list(EXAMPLES)
-    return [names[start::count] for start in range(count)]
+# One of each sign, for the tests that would be too slow on all.
+FIRST_EXAMPLES = {
+    name: log for name, log in EXAMPLES.items() if not re.search(r"\([1-9]\d*\)$", name)
+}

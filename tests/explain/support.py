@@ -19,9 +19,13 @@ def explain(text):
     return found
 
 
+def findings_in(log):
+    """Without the cost of the schema."""
+    return explain_stream(io.BytesIO(log.encode()), "sh").findings
+
+
 def first_of(log):
-    """The first finding or None, without the cost of the schema."""
-    return next(iter(explain_stream(io.BytesIO(log.encode()), "sh").findings), None)
+    return next(iter(findings_in(log)), None)
 
 
 def first(log):

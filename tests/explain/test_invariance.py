@@ -6,8 +6,8 @@ from functools import cache
 
 import pytest
 
-from tests.explain.examples import EXAMPLES
-from tests.explain.support import OOM, first_of, steps, traceback
+from tests.explain.examples import EXAMPLES, FIRST_EXAMPLES
+from tests.explain.support import OOM, findings_in, first_of, steps, traceback
 
 MEGABYTE = steps(42_000)
 SURVIVED = {
@@ -60,16 +60,27 @@ def verdict(log):
     return found and (found.code, found.severity)
 
 
-@pytest.mark.parametrize(
-    "surrounding",
-    [
-        pytest.param(name, marks=pytest.mark.rig) if at > 3 else name
-        for at, name in enumerate(SURROUNDINGS)
-    ],
-)
-def test_surroundings_change_no_verdict(surrounding):
-    found = {name: verdict(SURROUNDINGS[surrounding](log)) for name, log in EXAMPLES.items()}
-    assert {name: v for name, v in found.items() if v != verdict_of(name)} == {}
+def changed_by(surrounding, examples):
+    """Where the example is no error, survived errors may stand before it, as further warnings."""
+    changed = {}
+    for name, log in examples.items():
+        found = [(f.code, f.severity) for f in findings_in(SURROUNDINGS[surrounding](log))]
+        has_errors = any(severity == "error" for _, severity in (*found, verdict_of(name)))
+        may_be_later = surrounding == "survived errors" and not has_errors
+        if verdict_of(name) not in (found if may_be_later else found[:1]):
+            changed[name] = found
+    return changed
+
+
+@pytest.mark.parametrize("surrounding", list(SURROUNDINGS)[:4])
+def test_surroundings_change_no_verdict_of_a_first_example(surrounding):
+    assert changed_by(surrounding, FIRST_EXAMPLES) == {}
+
+
+@pytest.mark.rig
+@pytest.mark.parametrize("surrounding", SURROUNDINGS)
+def test_surroundings_change_no_verdict_of_any_example(surrounding):
+    assert changed_by(surrounding, EXAMPLES) == {}
 
 
 @pytest.mark.rig

@@ -11,7 +11,7 @@ from kernodeck._formats import junit, markdown
 from kernodeck._formats.explanation_text import as_data
 from kernodeck._reports.explanation import explain_stream
 from kernodeck._rules.cause import CAUSES, Rule
-from tests.explain.examples import EXAMPLES
+from tests.explain.examples import EXAMPLES, FIRST_EXAMPLES
 from tests.explain.support import first, uncaught
 
 MARKER = "Zqcanary"
@@ -20,7 +20,9 @@ WORD = re.compile(r"[A-Za-z_]\w+")
 
 def shared_forms(log):
     found = explain_stream(io.BytesIO(log.encode()), "sh")
-    suite = junit.Suite("job", [junit.Case("job", failures=list(found.findings))], found.findings)
+    suite = junit.Suite(
+        "job", [junit.TestCase("job", failures=list(found.findings))], found.findings
+    )
     as_markdown = [line for finding in found.findings for line in markdown.finding_lines(finding)]
     return "\n".join([json.dumps(as_data(found)), junit.document([suite]), *as_markdown])
 
@@ -47,8 +49,8 @@ def test_a_marker_in_each_word_of_the_errors_that_name_things():
 
 @pytest.mark.rig
 @pytest.mark.parametrize("part", range(4))
-def test_a_marker_in_each_word_of_every_example(part):
-    logs = list(EXAMPLES.values())[part::4]
+def test_a_marker_in_each_word_of_an_example_of_every_sign(part):
+    logs = list(FIRST_EXAMPLES.values())[part::4]
     assert leaks(one for log in logs for one in marked(log)) == []
 
 
