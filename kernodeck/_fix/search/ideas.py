@@ -120,7 +120,7 @@ class Ideas:
         callers_first = sorted(self._suspects, key=lambda name: name in self._named[:1])
         newer = [f"{name}>{self._now.versions[name]}" for name in callers_first]
         for name, requirement in zip(callers_first, newer, strict=True):
-            yield _plain("forward", f"Upgrade {name}", requirement)
+            yield Idea("forward", f"Upgrade {name}", partial(_if_published, requirement))
         if len(newer) > 1:
             wishes = dict(zip(callers_first, newer, strict=True))
             label = f"Upgrade {listed(callers_first)}"
@@ -177,6 +177,12 @@ class Ideas:
         bounds = self._now.bounds(name, {*self._users_of(name)[-1:], *self._constraints.fixed})
         for version in resolver.releases_before(name, self._now.versions[name], bounds):
             yield f"{name}=={version}"
+
+
+def _if_published(requirement: str, resolver: Resolver) -> Wishes:
+    if resolver.newest(requirement) is None:
+        raise Impossible("the index has no later release for this Python")
+    return {package_of(requirement): requirement}
 
 
 def _plain(kind: Kind, label: str, *requirements: str) -> Idea:

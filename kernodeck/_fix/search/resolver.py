@@ -1,4 +1,4 @@
-"""uv, as the resolver and as the installer of trials. It never compiles a package."""
+"""uv, as the resolver and as the installer of trials."""
 
 import os
 import re
@@ -103,15 +103,19 @@ class Resolver:
         return self._fetching("compile", path, "--no-deps", "--no-header", *options).output
 
     def _fetching(self, verb: str, *words: str, timeout_s: float = RESOLVE_S) -> Ended:
-        """With wheels only, but for a package that has none and is known to need no compiler."""
+        """With wheels only, but for a package that has none and is installed as pure Python."""
+        from_source = set(self._from_source)
         while True:
-            sources = [f"--no-binary={name}" for name in sorted(self._from_source)]
+            sources = [f"--no-binary={name}" for name in sorted(from_source)]
             ended = self._uv(verb, "--only-binary=:all:", *sources, *words, timeout_s=timeout_s)
-            lacking = set(map(normalized, NO_WHEEL.findall(_reason(ended.errors))))
-            further = set(filter(self._start.is_pure_python, lacking)) - self._from_source
-            if not (ended.status and further):
+            if ended.status == 0:
+                self._from_source = self._from_source | from_source
                 return ended
-            self._from_source |= further
+            lacking = set(map(normalized, NO_WHEEL.findall(_reason(ended.errors))))
+            further = set(filter(self._start.is_pure_python, lacking)) - from_source
+            if not further:
+                return ended
+            from_source |= further
 
     def _file(self, name: str, lines: Iterable[str]) -> str:
         path = Path(self._copy.prefix, f"{name}.txt")
