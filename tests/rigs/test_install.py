@@ -66,7 +66,8 @@ def test_it_installs_and_runs(tool, source, version, sources, tmp_path, make_ven
     assert not list(tmp_path.rglob("site-packages/torch"))
     assert len(list(tmp_path.rglob("kernodeck/report.schema.json"))) >= 1
 
-    app = App(make_venv("app"), tmp_path, releases.publish(tmp_path / "index"), pip=tmp_path)
+    prefix = make_venv("app/env")
+    app = App(prefix, prefix.parent, releases.publish(tmp_path / "index"), pip=prefix)
     app.command[0] = tmp_path / "bin/kernodeck"
     app.has("model==1.0", script="import model")
-    assert app.fix("--yes", "--", tmp_path / "app.py")["outcome"] == "fixed"
+    assert app.fix("--yes", "--", app.home / "app.py")["outcome"] == "fixed"
