@@ -89,7 +89,7 @@ def test_its_name_is_its_files_and_its_probe_exists(name):
 
 
 def test_the_manual_lists_every_check():
-    manual = (ROOT / "docs/options.md").read_text()
+    manual = (ROOT / "docs/check.md").read_text()
     assert [name for name in optional.names() if f"| `{name}` |" not in manual] == []
 
 

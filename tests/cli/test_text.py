@@ -58,8 +58,8 @@ def test_a_python_that_does_not_exist(snapshot, tmp_path):
     assert screen("--python", "envs/ml", cwd=tmp_path, home=tmp_path) == snapshot
 
 
-def test_the_page_of_options_opens_with_real_output():
-    page = (ROOT / "docs/options.md").read_text(encoding="utf-8")
+def test_the_page_on_the_check_opens_with_real_output():
+    page = (ROOT / "docs/check.md").read_text(encoding="utf-8")
     shown = re.search(r"```text\n\$ .*\n((?s:.*?))```", page)[1]
     real = screen("--python", TORCH_PYTHON, env=simgpu.variables("healthy"))
     assert real.splitlines()[1:-1] == shown.splitlines()[1:]

@@ -68,7 +68,7 @@ def test_envs_with_a_broken_one(envs, make_venv, tmp_path):
     python = make_venv("old/.venv") / "bin/python"
     python.unlink()
     python.symlink_to("/opt/python3.9/bin/python")
-    assert words(envs("--device", "cpu")) == words(sample("environments.md"))
+    assert words(envs("--device", "cpu")) == words(sample("check.md", "envs"))
 
 
 def save(folder, **changes):

@@ -93,7 +93,7 @@ PROBES = (
         "stack",
         lambda plan: not (plan.burn or plan.inventory),
         lambda now: _with_the_import(now) or "extensions" in now.plan.checks,
-        awaited=lambda plan: "fully" if "extensions" in plan.checks else "briefly",
+        awaited=lambda plan: "fully",
         bounded=False,
         of_the_machine=False,
     ),

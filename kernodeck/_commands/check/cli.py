@@ -20,6 +20,7 @@ def command(as_module: bool, /, **given: Any) -> None:
       kernodeck --python ~/a --python ~/b    two environments, side by side
       kernodeck --all-devices                every GPU
       kernodeck --with extensions,compile    the libraries above torch too
+      kernodeck --quick --with extensions    do compiled packages fit?
       kernodeck --via 'docker exec -i web'   inside a container
     """
     with options.usage_errors():

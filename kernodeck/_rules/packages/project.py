@@ -59,16 +59,17 @@ def pinned_torch_does_not_suit(case: Case) -> Findings:
     what, other = obstacle
     yield NO_MATCHING_WHEEL.finding(
         f"{project.file_name(e)} asks for {listed(pins)}, of which no build fits {what}.",
-        f"Change that to {_lines(nearest, needs)}, the nearest that does.",
+        f"Change that to {_lines(case, nearest, needs)}, the nearest that does.",
         alternative=other,
         confidence="likely",
         action="change_setting",
     )
 
 
-def _lines(wheel: Wheel, needs: Needs) -> str:
+def _lines(case: Case, wheel: Wheel, needs: Needs) -> str:
     companions = (f"{name}=={wheel.companion(name)}" for name in needs.companions)
-    return listed([f"torch=={wheel.version}", *companions])
+    torch = wheel.name if project.torch_tag(case.evidence) else wheel.version
+    return listed([f"torch=={torch}", *companions])
 
 
 def _obstacle(case: Case, needs: Needs) -> tuple[str, str | None] | None:
