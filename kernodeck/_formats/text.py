@@ -144,6 +144,11 @@ def advice(finding: "Finding", style: Style, commands: Sequence[str] = ()) -> It
         yield wording.alternative  # It may end in a command.
 
 
+def offer(found: tuple[str, str] | None, style: Style) -> str:
+    """A sentence and a command that follow the verdict, or nothing."""
+    return f"\n{style.wrap(found[0])}\n  {style.paint(found[1], 'cyan')}\n" if found else ""
+
+
 def _evidence(report: "Report", style: Style) -> Iterator[str]:
     """Where a hang or crash was, and the last words of a program that did not start."""
     run, failure = report._failed_run, report.failure

@@ -1,20 +1,41 @@
 """Which fixes `kernodeck fix` may apply, and how to call it for the same check."""
 
+from collections.abc import Sequence
+
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.plan import default_timeout
 from kernodeck._model.report import Finding, Report
 from kernodeck._model.text import local
 from kernodeck._packages.shell import Commands, Word
 
+# `fix` searches for a change that mends these, also where no command is known.
+SEARCHED = ("package_conflict", "package_missing", "extension_mismatch")
+SAFEGUARDS = "It asks first, and the change can be undone:"
+SEARCH = f"kernodeck can try changes of packages in a copy, and keep one that works. {SAFEGUARDS}"
+
 
 def offer(report: Report) -> tuple[str, str] | None:
     """The sentence and the command with which a check mentions `kernodeck fix`, if it applies."""
-    finding = next(iter(fixable(report)), None)
-    if finding is None or why_not(finding, report._evidence):
+    evidence, finding = report._evidence, next(iter(fixable(report)), None)
+    if finding and not why_not(finding, evidence):
+        which = (
+            "this next step" if len(report.findings) == 1 else f"the next step of {finding.code}"
+        )
+        return f"kernodeck can take {which} for you. {SAFEGUARDS}", fix_command(evidence)
+    if report.code in SEARCHED and evidence.plan.imports and not why_not_here(evidence):
+        return SEARCH, fix_command(evidence)
+    return None
+
+
+def offer_for_a_command(
+    report: Report, argv: Sequence[str], python: str | None
+) -> tuple[str, str] | None:
+    """The same after `run`. `python` is the interpreter that the user named."""
+    evidence = report._evidence
+    if report.code not in SEARCHED or _why_not_this_environment(evidence):
         return None
-    which = "this next step" if len(report.findings) == 1 else f"the next step of {finding.code}"
-    sentence = f"kernodeck can take {which} for you. It asks first, and the change can be undone:"
-    return sentence, fix_command(report._evidence)
+    named = ("--python", python) if python else ()
+    return SEARCH, local(Commands(evidence).here("kernodeck", "fix", *named, "--", *argv))
 
 
 def fixable(report: Report) -> list[Finding]:
@@ -39,9 +60,13 @@ def why_not_this_step(finding: Finding) -> str | None:
 
 def why_not_here(evidence: Evidence) -> str | None:
     """The reason to change nothing in this environment."""
-    env, prefix, torch = evidence.environment, evidence.python.prefix, evidence.package.origin
     if evidence.run is None or evidence.target.via:
         return "It changes only environments on this machine, without --via."
+    return _why_not_this_environment(evidence)
+
+
+def _why_not_this_environment(evidence: Evidence) -> str | None:
+    env, prefix, torch = evidence.environment, evidence.python.prefix, evidence.package.origin
     if env.system_python or env.externally_managed:
         return "This Python belongs to the system, and other programs may depend on it."
     if not (prefix and env.owned):

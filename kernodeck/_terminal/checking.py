@@ -77,10 +77,7 @@ def _offer_of_a_fix(report: "Report", terminal: Terminal) -> str:
 
     # The command inherits those variables too, so it need not spell out their values.
     evidence = replace(report._evidence, target=without_inherited(report._evidence.target))
-    if not (found := offer(replace(report, _evidence=evidence))):
-        return ""
-    sentence, command = found
-    return f"\n{terminal.style.wrap(sentence)}\n  {terminal.style.paint(command, 'cyan')}\n"
+    return text.offer(offer(replace(report, _evidence=evidence)), terminal.style)
 
 
 def deliver_all(

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from tests.support import watch
+from tests.support import run, watch
 
 OLD_HUB = {"huggingface_hub-0.9.0": ("", "")}
 WANTS_HUB = "huggingface-hub>=0.20"
@@ -91,3 +91,11 @@ def test_a_private_package_gets_its_command_and_is_not_shared(verdict):
     caller = {"canary_app-1.0": ("import canary_core", "canary-core>=2")}
     code, confidence, _, pins = verdict(caller, "import canary_app")
     assert (code, confidence, pins) == ("package_missing", "confirmed", ["canary-core>=2"])
+
+
+def test_fix_is_offered_for_the_same_command(make_venv, tmp_path):
+    (tmp_path / "a.py").write_text("import cv2")
+    python = make_venv()
+    shown = run("run", "--python", python, "--", "a.py", "two words", cwd=tmp_path).stdout
+    offered = shlex.split(shown.splitlines()[-1])
+    assert offered[:3] + offered[4:] == ["kernodeck", "fix", "--python", "--", "a.py", "two words"]

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from kernodeck._check.build_report import overruled
-from kernodeck._formats import job_documents, job_text, json
+from kernodeck._formats import job_documents, job_text, json, text
 from kernodeck._formats.rank_table import stack_lines
 from kernodeck._jobs.verdict import judge_job, report_on
 from kernodeck._jobs.watching import follow_up, modes, signals
@@ -22,6 +22,7 @@ from kernodeck._jobs.watching.runner import Runner
 from kernodeck._model.job import Job, JobEvidence, Quiet
 from kernodeck._model.plan import Target
 from kernodeck._model.program import ProgramReport
+from kernodeck._packages.applicable import offer_for_a_command
 from kernodeck._reports import secrets
 from kernodeck._reports.secrets import masked_command
 from kernodeck._reports.trial_folder import Folder
@@ -121,6 +122,10 @@ def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
         report = _kept(replace(report, _setup=setup), folder, wanted, hidden)
     terminal = Terminal(wanted.form)
     terminal.write(_rendered(report, wanted, terminal, hidden))
+    if terminal.wants_text and not sweep:
+        python = target.python if given["python"] else None
+        offer = offer_for_a_command(report, masked_command(argv, hidden), python)
+        terminal.write(text.offer(offer, terminal.style))
     if given["keep_exit_status"]:  # Even if there was no room for the verdict.
         sys.exit(_exit_status(report))
     terminal.exit(report.exit_code)
