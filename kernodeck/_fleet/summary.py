@@ -115,9 +115,9 @@ def _hardware_facts(gpus: list[GpuHealth]) -> dict[str, str | int | None]:
         return min((round(value) for value in values if value is not None), default=None)
 
     links = [
-        (gpu.max_pcie_generation, gpu.max_pcie_width)
+        (gpu.max_pcie_generation, gpu.best_pcie_width)
         for gpu in gpus
-        if gpu.max_pcie_generation and gpu.max_pcie_width
+        if gpu.max_pcie_generation and gpu.best_pcie_width
     ]
     ecc = least(gpu.ecc_enabled for gpu in gpus)
     return {

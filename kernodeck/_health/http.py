@@ -1,11 +1,21 @@
 """A small HTTP server that answers from memory. No client can keep another waiting."""
 
 import asyncio
+import logging
 import sys
 from collections.abc import Callable
 from http import HTTPStatus
+from typing import Any
 
-import h11
+from tornado.httpserver import HTTPServer
+from tornado.httputil import (
+    HTTPConnection,
+    HTTPHeaders,
+    HTTPMessageDelegate,
+    HTTPServerRequest,
+    ResponseStartLine,
+)
+from tornado.iostream import IOStream
 
 from kernodeck._health.monitor import TEXT, Answer
 
@@ -28,79 +38,56 @@ def connection_limit() -> int:
         return max(2, min(MAX_CONNECTIONS, (files - SPARE_FILES) // 2))
 
 
-class Connection(asyncio.Protocol):
-    def __init__(
-        self, answer: Callable[[str], Answer], others: dict["Connection", None], limit: int
-    ) -> None:
-        self._answer, self._others, self._limit = answer, others, limit
-        self._http = h11.Connection(h11.SERVER, max_incomplete_event_size=MAX_HEAD)
-        self._timer: asyncio.TimerHandle | None = None
+class Server(HTTPServer):
+    """Tornado speaks HTTP. This adds the limit on connections, and on the time of each request."""
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        assert isinstance(transport, asyncio.Transport)
-        self._transport = transport
-        self._wait_for_a_request()
-        if len(self._others) > self._limit:
-            next(iter(self._others)).drop()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._others.pop(self, None)
-        if self._timer:
-            self._timer.cancel()
-
-    def drop(self) -> None:
-        self.connection_lost(None)
-        self._transport.abort()
-
-    def _wait_for_a_request(self) -> None:
-        self.connection_lost(None)
-        self._others[self] = None
-        self._timer = asyncio.get_running_loop().call_later(PATIENCE_S, self.drop)
-
-    def data_received(self, data: bytes) -> None:
-        self._http.receive_data(data[: MAX_HEAD + 1])
-        try:
-            request = self._http.next_event()
-            if isinstance(request, h11.Request):
-                self._serve(request, whole=len(data) <= MAX_HEAD)
-        except h11.RemoteProtocolError as error:
-            self._send(_refusal(error.error_status_hint), keep_open=False)
-
-    def _serve(self, request: h11.Request, whole: bool) -> None:
-        if request.method not in (b"GET", b"HEAD"):
-            self._send(_refusal(405), keep_open=False)
-            return
-        # A body is never read, and requests sent ahead of their turn get no further answer.
-        alone = (
-            isinstance(self._http.next_event(), h11.EndOfMessage)
-            and not self._http.trailing_data[0]
+    def initialize(self, answer: Callable[[str], Answer]) -> None:  # type: ignore[override]
+        super().initialize(
+            self._respond,
+            max_header_size=MAX_HEAD,
+            max_body_size=MAX_HEAD,
+            max_buffer_size=2 * MAX_HEAD,
         )
-        answer = self._answer(request.target.partition(b"?")[0].decode("ascii"))
-        self._send(answer, alone and whole, head_only=request.method == b"HEAD")
+        logging.getLogger("tornado.general").disabled = True  # Or any client could fill the log.
+        self._answer, self._limit = answer, connection_limit()
+        self._waiting: dict[IOStream, asyncio.TimerHandle] = {}  # The longest first.
 
-    def _send(self, answer: Answer, keep_open: bool, head_only: bool = False) -> None:
-        headers = [("Content-Type", answer.content_type), ("Content-Length", str(len(answer.body)))]
-        headers.append(("Cache-Control", "no-store"))
-        if not keep_open:
-            headers.append(("Connection", "close"))
-        if answer.status == 405:
-            headers.append(("Allow", "GET, HEAD"))
-        reason = HTTPStatus(answer.status).phrase
-        events = [h11.Response(status_code=answer.status, headers=headers, reason=reason)]
-        body = [] if head_only else [h11.Data(answer.body)]
-        try:
-            parts = [self._http.send(event) for event in (*events, *body, h11.EndOfMessage())]
-        except h11.LocalProtocolError:
-            self.drop()
-            return
-        self._transport.write(b"".join(filter(None, parts)))
-        # A client that does not read its answers gets no more of them.
-        if self._http.our_state is h11.DONE and not self._transport.get_write_buffer_size():
-            self._http.start_next_cycle()
-            self._wait_for_a_request()
+    def handle_stream(self, stream: IOStream, address: tuple[object, ...]) -> None:
+        self._start_waiting(stream)
+        if len(self._waiting) > self._limit:
+            self._drop(next(iter(self._waiting)))
+        super().handle_stream(stream, address)
+
+    def start_request(self, server_conn: Any, request_conn: HTTPConnection) -> HTTPMessageDelegate:
+        if not server_conn.stream.closed():
+            self._start_waiting(server_conn.stream)
+        return super().start_request(server_conn, request_conn)
+
+    def on_close(self, server_conn: Any) -> None:
+        self._drop(server_conn.stream)
+        super().on_close(server_conn)
+
+    def _start_waiting(self, stream: IOStream) -> None:
+        if timer := self._waiting.pop(stream, None):
+            timer.cancel()
+        self._waiting[stream] = asyncio.get_running_loop().call_later(
+            PATIENCE_S, self._drop, stream
+        )
+
+    def _drop(self, stream: IOStream) -> None:
+        if timer := self._waiting.pop(stream, None):
+            timer.cancel()
+        stream.close()
+
+    def _respond(self, request: HTTPServerRequest) -> None:
+        headers = HTTPHeaders({"Cache-Control": "no-store"})
+        if request.method in ("GET", "HEAD"):
+            status, content_type, body = self._answer(request.path)
         else:
-            self._transport.close()
-
-
-def _refusal(status: int) -> Answer:
-    return Answer(status, TEXT, f"{HTTPStatus(status).phrase}\n".encode())
+            status, content_type, body = 405, TEXT, b"Method Not Allowed\n"
+            headers["Allow"] = "GET, HEAD"
+        headers.update({"Content-Type": content_type, "Content-Length": str(len(body))})
+        start = ResponseStartLine("HTTP/1.1", status, HTTPStatus(status).phrase)
+        assert request.connection
+        request.connection.write_headers(start, headers, b"" if request.method == "HEAD" else body)
+        request.connection.finish()

@@ -9,13 +9,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from kernodeck._health.http import Connection, connection_limit
+from kernodeck._health.http import Server
 from kernodeck._health.monitor import Monitor
 from kernodeck._support.errors import UsageError
 
 TICK_S = 0.1
 STOP_WAIT_S = 3.0
-BACKLOG, ACCEPTED_AT_ONCE = 512, 4
+BACKLOG = 512
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -37,25 +37,18 @@ def serve(
     )
 
     async def answer_requests() -> None:
-        connections: dict[Connection, None] = {}
-        loop, limit = asyncio.get_running_loop(), connection_limit()
+        loop = asyncio.get_running_loop()
         loop.set_exception_handler(lambda _, problem: log(problem["message"]))
-        # asyncio accepts a whole backlog before any connection can be dropped, so it is given a
-        # short one, and the kernel's queue is then made long again.
-        server = await loop.create_server(
-            lambda: Connection(monitor.answer, connections, limit),
-            sock=listener,
-            backlog=ACCEPTED_AT_ONCE,
-        )
-        listener.listen(BACKLOG)
+        server = Server(monitor.answer)
+        listener.setblocking(False)
+        server.add_socket(listener)
         checker.start()
         systemd.notify("READY=1")
         while not stop.is_set() and checker.is_alive():
             systemd.keep_alive()
             await asyncio.sleep(TICK_S)
-        server.close()
-        for connection in list(connections):
-            connection.drop()
+        server.stop()
+        await server.close_all_connections()
 
     host, port = listener.getsockname()[:2]
     log(f"listening on http://{f'[{host}]' if ':' in host else host}:{port}")

@@ -80,6 +80,11 @@ class GpuHealth:
     fabric: Fabric | None = None
 
     @property
+    def best_pcie_width(self) -> int | None:
+        """What the card and its slot allow, as far as they are known."""
+        return min(filter(None, (self.max_pcie_width, self.slot_pcie_width)), default=None)
+
+    @property
     def has_readings(self) -> bool:
         readings = (self.temperature_c, self.power_w, self.pcie_width, self.ecc_uncorrected)
         return any(reading is not None for reading in readings)

@@ -55,7 +55,6 @@ def link(gpu: GpuHealth) -> str | None:
     if not (gpu.pcie_generation and gpu.pcie_width):
         return None
     now = f"Gen {gpu.pcie_generation} x{gpu.pcie_width}"
-    lanes = min(filter(None, (gpu.max_pcie_width, gpu.slot_pcie_width)), default=None)
-    best = f"Gen {gpu.max_pcie_generation} x{lanes}"
-    known = gpu.max_pcie_generation and lanes
+    best = f"Gen {gpu.max_pcie_generation} x{gpu.best_pcie_width}"
+    known = gpu.max_pcie_generation and gpu.best_pcie_width
     return f"{now} of {best}" if known and now != best else now

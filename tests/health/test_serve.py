@@ -1,3 +1,4 @@
+import asyncio
 import json
 import socket
 import time
@@ -8,6 +9,7 @@ import psutil
 import pytest
 
 from fixtures.clusters import daemon, free_port, lacking
+from kernodeck._health import http
 from kernodeck._health.monitor import Monitor
 from kernodeck._health.shared_check import Result
 from tests.health.serving import serving
@@ -91,7 +93,8 @@ def test_no_request_starts_a_probe_or_starves_another(tmp_path):
 
         for _ in range(400):
             connect(b"GET /readyz HTTP/1.1\r\nHost: slow")
-        assert b" 431 " in connect(b"GET / HTTP/1.1\r\nX: " + b"x" * 20_000).recv(99)
+        with suppress(ConnectionResetError):
+            assert connect(b"GET / HTTP/1.1\r\nX: " + b"x" * 20_000).recv(99) == b""
         assert b" 400 " in connect(b"\x16\x03\x01 not HTTP\r\n\r\n").recv(99)
         assert b" 200 " in connect(b"GET /livez HTTP/1.0\r\n\r\n").recv(99)
         connect(b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n" * 5000)
@@ -107,6 +110,23 @@ def test_no_request_starts_a_probe_or_starves_another(tmp_path):
         assert [status for status, _ in answers] == [200, 404, 405, 200]
         assert server.checks() == {"quick_ok": 1}
     assert "Traceback" not in server.log.read_text()
+
+
+def test_a_client_that_trickles_its_request_is_dropped(monkeypatch):
+    monkeypatch.setattr(http, "PATIENCE_S", 0.2)
+
+    async def trickle():
+        server, listener = http.Server(None), socket.create_server(("127.0.0.1", 0))
+        listener.setblocking(False)
+        server.add_socket(listener)
+        reader, writer = await asyncio.open_connection(*listener.getsockname())
+        writer.write(b"GET /readyz HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n1")
+        answer = await asyncio.wait_for(reader.read(), 20)
+        writer.close()
+        server.stop()
+        return answer
+
+    assert asyncio.run(trickle()) == b""
 
 
 def test_the_threshold_damps_flapping_and_a_stale_result_is_not_ready(monkeypatch):
