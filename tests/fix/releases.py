@@ -13,13 +13,18 @@ RELEASES = {
     "hub==1.1": (f"{OLD}; {NEW}", [], "2023-01-01"),
     **{f"hub==2.{minor}": (NEW, [], f"2024-0{minor + 1}-01") for minor in range(7)},
     "util==1.0": (OLD, [], "2022-01-01"),
-    "util==2.0": (NEW, [], "2024-01-01"),
+    **{f"util==2.{minor}": (NEW, [], f"2024-0{minor + 1}-01") for minor in range(3)},
     "model==1.0": ("from hub import old\ndef fit(): pass", ["hub", "util"], "2022-03-01"),
     "model==2.0": ("from hub import new\ndef fit(): pass", ["hub>=2"], "2024-08-01"),
     # These have no later release.
     "legacy==1.0": ("from hub import old", ["hub", "util"], "2022-03-01"),
     "twofold==1.0": ("from hub import old\nfrom util import old", ["hub", "util"], "2022-03-01"),
     "late==1.0": ("import hub\ndef fit(): hub.old", ["hub"], "2022-03-01"),
+    "mixed==1.0": (
+        "from hub import old\nimport util\ndef fit(): util.old",
+        ["hub", "util"],
+        "2022-03-01",
+    ),
     "silent==1.0": ("import hub\nassert 'old' in dir(hub)", ["hub", "util"], "2022-03-01"),
     "hopeless==1.0": ("from hub import never", ["hub"], "2022-03-01"),
     "einops==1.0": ("from hub import new", ["hub"], "2024-08-01"),  # A well-known name.

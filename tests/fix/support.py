@@ -139,7 +139,7 @@ class App(Real):
         self.use_uv()
 
     def has(self, *pins, script):
-        for pin in ("hub==2.6", "util==2.0", *pins):
+        for pin in ("hub==2.6", "util==2.2", *pins):
             self.add(*releases.about(pin))
         (self.home / "app.py").write_text(script)
         self.files = files_of(self.prefix)

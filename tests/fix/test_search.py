@@ -88,6 +88,13 @@ def test_an_index_without_dates_is_bisected(app):
 
 
 @rig
+def test_a_bisection_runs_the_command_where_no_import_shows_the_failure(app):
+    app.env["UV_DEFAULT_INDEX"] = releases.publish(app.home / "undated", dated=False)
+    result = app.has("mixed==1.0", script="import mixed\nmixed.fit()").mend()
+    assert (result["outcome"], result["new"]) == ("fixed", {"hub": "1.1", "util": "1.0"})
+
+
+@rig
 def test_a_change_is_shrunk_to_what_matters(app):
     """The error names no package, so all go back at first."""
     result = app.has("silent==1.0", script="import silent").mend()

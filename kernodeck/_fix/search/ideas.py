@@ -159,6 +159,8 @@ class Ideas:
             bounds = self._now.bounds(name, {user, *self._constraints.fixed})
             # The later releases of a series mend its bugs, and keep its names.
             version = resolver.newest(f"{name}=={series}.*,{bounds}".rstrip(",")) or version
+        elif self._now.versions[name] != self._constraints.start.versions.get(name):
+            return {}  # The search has taken it back to that series already.
         return {name: f"{name}=={version}"}
 
     def _all_back(self, user: str, resolver: Resolver) -> Wishes:

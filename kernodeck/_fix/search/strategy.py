@@ -253,12 +253,16 @@ class Search:
             progress = "earlier" if failure.undoes(self._first) else progress
         grown = self._size(state) - self._size(parent.state)
         handicap = parent.handicap + DETOUR.get(progress, -min(grown, 3) - 0.5)
+        moved = {name for name, _ in set(state.pins) - set(parent.state.pins)}
+        if progress in DETOUR and failure.caller in moved and set(failure.named[:1]) - moved:
+            handicap = parent.handicap  # An old release often needs an old dependency too.
         is_ahead = progress == "later" and bool(failure.report)
         return progress, replace(node, failure=failure, handicap=handicap, is_ahead=is_ahead)
 
     def _bisect(self, node: Node, idea: Idea, releases: Iterator[str]) -> Node | None:
         """Find the newest release without this failure. Most often it is a near one."""
         known: list[str] = []
+        is_replayed = bool(node.failure and node.failure.report is None)
         low, high, nearest = 0, MOST_RELEASES, None
         while low < high:
             middle = min((low + high) // 2, 3 * low + 3)
@@ -269,7 +273,7 @@ class Search:
             wishes = {**node.wishes, package_of(known[middle]): known[middle]}
             try:
                 state = self._lab.resolve(wishes)
-                result, _ = self._trial(node, idea.kind, idea.label, wishes, state, True)
+                result, _ = self._trial(node, idea.kind, idea.label, wishes, state, is_replayed)
             except Impossible:
                 high = middle
                 continue
