@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 
 import click
-from rich.cells import cell_len
 
 from kernodeck._formats.text import Style
 
 
 def _width(cell: str) -> int:
     plain = click.unstyle(cell)
-    return len(plain) if plain.isascii() else cell_len(plain)
+    if plain.isascii():
+        return len(plain)
+    from rich.cells import cell_len  # It is slow to import, and seldom needed.
+
+    return cell_len(plain)
 
 
 def table(titles: Sequence[str], rows: Sequence[Sequence[str]], style: Style) -> list[str]:

@@ -6,6 +6,7 @@ wordings.toml    the messages that rules in Python read, because their cause dep
 wrappers.toml    the exceptions that only report another failure
 hints.toml       what the vocabulary or the place of an unknown error suggests
 links.toml       which earlier line can be the reason for which fatal error
+symptoms.toml    the possible causes of what a log cannot settle
 advice.toml      next steps by the type of an exception, or by the program that failed
 moved.toml       the parts of libraries that came or went with a release
 extensions.toml  the compiled packages above PyTorch, and which release fits which torch

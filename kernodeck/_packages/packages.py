@@ -119,6 +119,11 @@ def installed_version(evidence: Evidence, module: str) -> str | None:
     return evidence.requirements.installed.get(name) or evidence.environment.packages.get(name)
 
 
+def is_installed(path: str) -> bool:
+    """Whether the file lies among an environment's packages, and not in a source folder."""
+    return bool(_INSTALLED.search(path.replace("\\", "/")))
+
+
 def owner_of(path: str) -> Owner:
     path = path.replace("\\", "/")
     if installed := _INSTALLED.findall(path):

@@ -61,6 +61,8 @@ def test_the_names_that_one_file_takes_from_another_exist():
     for link in read("links.toml")["link"]:
         assert set(link["earlier"]) <= {*CAUSES, *LAYERS, *blames}
         assert set(link.get("outranks", ())) <= set(CAUSES)
+    for symptom in read("symptoms.toml").values():
+        assert set(symptom["causes"]) <= set(CAUSES)
     datasheets = read("datasheets.toml")
     assert {card["class"] for card in datasheets["cards"].values()} == set(datasheets["floors"])
 

@@ -11,6 +11,7 @@ from kernodeck._jobs.attaching.report import AttachReport
 from kernodeck._model.job import Job, Process
 from kernodeck._model.run import Frame
 from kernodeck._model.text import listed, printable
+from kernodeck._packages import packages
 from kernodeck._ranks import process_states
 from kernodeck._ranks.process_states import state_of
 from kernodeck._ranks.rank_stacks import fold, locate, own_frames, ranks_named
@@ -152,4 +153,4 @@ def _other_threads(process: Process) -> Iterator[str]:
 def _is_own(frames: Sequence[Frame], process: Process) -> bool:
     line = locate(frames).line
     files = {frame.file for frame in own_frames(process.frames)}
-    return line is not None and (line.file in files or "-packages" not in line.file)
+    return line is not None and (line.file in files or not packages.is_installed(line.file))

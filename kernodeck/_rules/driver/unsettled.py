@@ -1,5 +1,6 @@
 """The GPU does not start or does not compute, and nothing singles out the cause."""
 
+from kernodeck import _knowledge
 from kernodeck._gpu.errors import Cuda
 from kernodeck._gpu.log_patterns import CUDNN_PART_MISSING, MIG_COUNT, MISSING_LIBRARY, UNUSABLE
 from kernodeck._model.plan import COMPUTE_STAGES, DRIVER_STAGES
@@ -67,55 +68,40 @@ def own_kernel_faulted(case: Case) -> Findings:
 @DRIVER_INIT_FAILED.rule(tier=Tier.UNKNOWN)
 def ambiguous(case: Case) -> Findings:
     """Without the stage and the machine's facts, one symptom has several possible causes."""
-    text = case.text
     if case.stage:
         return
-    if case.finds_no_driver:
-        possible: tuple[str, ...] = (
-            "driver_missing",
-            "container_no_gpu",
-            "libcuda_missing",
-            "no_gpu",
-            "wsl_setup",
-        )
-        old = ("driver_too_old",) if case.cuda_error(Cuda.INSUFFICIENT_DRIVER) else ()
-        yield from candidates(
-            "PyTorch found no usable driver.", *old, *possible, "wrong_vendor_build"
-        )
-    elif any(name.startswith("libcuda.so") for name in text.values(MISSING_LIBRARY)):
-        possible = ("libcuda_missing", "container_no_gpu", "driver_missing", "no_gpu", "wsl_setup")
-        yield from candidates("libcuda was not found.", *possible)
-    elif case.cuda_error(Cuda.INVALID_DEVICE) or text.has(SMI_NO_DEVICES):
-        yield from candidates("The driver could not list the GPUs.", "gpu_lost", "devices_masked")
-    elif text.has(MIG_COUNT):
-        seen = "PyTorch counted more GPUs than CUDA gave it."
-        yield from candidates(seen, "mig_setup", "devices_masked")
-    elif case.cuda_error(Cuda.NO_DEVICE):
-        possible = (
-            "devices_masked",
-            "device_permission",
-            "container_no_gpu",
-            "driver_not_loaded",
-            "no_gpu",
-        )
-        yield from candidates("PyTorch saw no GPU.", *possible)
-    elif text.has(CUDNN_PART_MISSING):
-        seen = "cuDNN could not load one of its parts."
-        yield from candidates(seen, "library_missing", "library_shadowed", "wsl_setup")
-    elif text.has(BLAS_FAILED):
-        yield from candidates(
-            "cuBLAS failed.", "out_of_memory", "library_shadowed", "compute_failed"
-        )
-    elif text.has(CUDNN_FAILED):
-        possible = ("out_of_memory", "library_shadowed", "arch_unsupported", "compute_failed")
-        yield from candidates("cuDNN failed.", *possible)
-    elif case.cuda_error(Cuda.NOT_INITIALIZED) and not case.starting:
-        yield from candidates("CUDA did not start.", "fork_after_cuda", "driver_init_failed")
+    if name := _symptom(case):
+        symptom = _knowledge.read("symptoms.toml")[name]
+        yield from candidates(symptom["seen"], *symptom["causes"])
     elif case.cuda_errors:
         code = "driver_init_failed" if case.starting else "compute_failed"
         yield from candidates(f"CUDA reported error {case.cuda_errors[0]}.", code)
-    elif text.has(UNUSABLE) and case.backend != "mps" and not case.evidence.torch.available:
+    elif case.text.has(UNUSABLE) and case.backend != "mps" and not case.evidence.torch.available:
         build = ("cpu_build",) if case.backend is None else ()
         driver = () if case.driver_version else ("driver_missing", "container_no_gpu")
         others = ("devices_masked", "device_permission", "uvm_unavailable")
         yield from candidates("CUDA is not available.", *build, *driver, *others)
+
+
+def _symptom(case: Case) -> str | None:
+    """Its name in `_knowledge/symptoms.toml`."""
+    text = case.text
+    if case.finds_no_driver:
+        return "insufficient_driver" if case.cuda_error(Cuda.INSUFFICIENT_DRIVER) else "no_driver"
+    if any(name.startswith("libcuda.so") for name in text.values(MISSING_LIBRARY)):
+        return "no_libcuda"
+    if case.cuda_error(Cuda.INVALID_DEVICE) or text.has(SMI_NO_DEVICES):
+        return "gpus_not_listed"
+    if text.has(MIG_COUNT):
+        return "gpus_miscounted"
+    if case.cuda_error(Cuda.NO_DEVICE):
+        return "no_gpu_seen"
+    if text.has(CUDNN_PART_MISSING):
+        return "cudnn_part_missing"
+    if text.has(BLAS_FAILED):
+        return "cublas_failed"
+    if text.has(CUDNN_FAILED):
+        return "cudnn_failed"
+    if case.cuda_error(Cuda.NOT_INITIALIZED) and not case.starting:
+        return "cuda_not_started"
+    return None

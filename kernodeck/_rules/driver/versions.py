@@ -6,6 +6,7 @@ from kernodeck._gpu import tables
 from kernodeck._gpu.errors import NONE_VISIBLE, WRONG_LIBCUDA, Cuda, Nvml
 from kernodeck._gpu.log_patterns import OLD_DRIVER, UNUSABLE
 from kernodeck._gpu.tables import numbers
+from kernodeck._model.report import Finding
 from kernodeck._model.text import private
 from kernodeck._rules.build.reinstall import another_build
 from kernodeck._rules.case import Case
@@ -76,47 +77,47 @@ def stub(case: Case) -> Findings:
     supersedes=("forward_compat_unsupported", "driver_too_old", "fabric_not_ready"),
 )
 def mismatch(case: Case) -> Findings:
-    code, library, module = (
-        DRIVER_MISMATCH,
-        case.library_version,
-        case.evidence.host.module_version,
-    )
-    compat, on_disk = _libcuda_in(case, "compat"), case.evidence.kernel.disk_version
-    differ = bool(library and module and library != module and not compat)
-    said = case.nvml_error(Nvml.VERSION_MISMATCH) or (
+    library, module = case.library_version, case.evidence.host.module_version
+    versions_differ = bool(library and module and library != module)
+    is_compat = _libcuda_in(case, "compat")
+    is_said = case.nvml_error(Nvml.VERSION_MISMATCH) or (
         case.stage is None and case.text.has(API_MISMATCH)
     )
-    unexplained = not (case.stage and (case.cuda_error(*NONE_VISIBLE) or case.finds_no_driver))
-    if not (case.cuda_error(Cuda.DRIVER_MISMATCH) or ((said or differ) and unexplained)):
+    is_suspected = is_said or (versions_differ and not is_compat)
+    has_another_cause = case.stage and (case.cuda_error(*NONE_VISIBLE) or case.finds_no_driver)
+    if not (case.cuda_error(Cuda.DRIVER_MISMATCH) or (is_suspected and not has_another_cause)):
         return
-    summary = code.meaning
-    if library and module and library != module:
+    summary = DRIVER_MISMATCH.meaning
+    if versions_differ:
         summary = (
             f"libcuda{libcuda_path(case)} is from driver {library}, and the kernel runs {module}."
         )
-    if compat or (case.evidence.host.container and not said):
-        step = (
-            "Let the host's libcuda load: remove the image's cuda-compat package, or put the "
-            "driver's folder first on LD_LIBRARY_PATH."
-        )
-        yield code.finding(
+    if is_compat or (case.evidence.host.container and not is_said):
+        yield DRIVER_MISMATCH.finding(
             summary,
-            step,
-            alternative=None if compat else "If the host's driver was just updated, reboot it.",
-            confidence="confirmed" if compat else "likely",
+            "Let the host's libcuda load: remove the image's cuda-compat package, or put the "
+            "driver's folder first on LD_LIBRARY_PATH.",
+            alternative=None if is_compat else "If the host's driver was just updated, reboot it.",
+            confidence="confirmed" if is_compat else "likely",
             action="change_setting",
         )
-    elif on_disk and library and on_disk != library:
-        step = (
-            f"A reboot will not help, as the module on disk is {on_disk}. Reinstall the driver so "
-            "that all its packages are of one version, then reboot."
-        )
-        yield code.finding(summary, step, action="update_driver")
-    elif on_disk and on_disk == library:
-        yield code.finding(summary, f"Reboot, which loads the module {on_disk} that is on disk.")
     else:
+        yield _mismatch_on_the_host(case, summary, may_be_a_container=not (case.stage or is_said))
+
+
+def _mismatch_on_the_host(case: Case, summary: str, may_be_a_container: bool) -> Finding:
+    library, on_disk = case.library_version, case.evidence.kernel.disk_version
+    if not (on_disk and library):
         image = "In a container, remove the image's cuda-compat package instead."
-        yield code.finding(summary, alternative=None if case.stage or said else image)
+        return DRIVER_MISMATCH.finding(summary, alternative=image if may_be_a_container else None)
+    if on_disk == library:
+        step = f"Reboot, which loads the module {on_disk} that is on disk."
+        return DRIVER_MISMATCH.finding(summary, step)
+    step = (
+        f"A reboot will not help, as the module on disk is {on_disk}. Reinstall the driver so "
+        "that all its packages are of one version, then reboot."
+    )
+    return DRIVER_MISMATCH.finding(summary, step, action="update_driver")
 
 
 @FORWARD_COMPAT_UNSUPPORTED.rule("driver", OPTIONAL, backends=CUDA, supersedes=("driver_too_old",))

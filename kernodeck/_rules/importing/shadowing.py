@@ -64,7 +64,7 @@ def _proof(case: Case) -> str | None:
 def torch_shadowed(case: Case) -> Findings:
     package = case.evidence.package
     if case.stage is None:
-        in_a_folder = any("-packages" not in frame.file for frame in case.error.frames[:1])
+        in_a_folder = any(not packages.is_installed(f.file) for f in case.error.frames[:1])
         if case.text.has(SOURCE_TREE) or (in_a_folder and case.text.has(NO_COMPILED_TORCH)):
             step = "Run Python from another folder than PyTorch's source tree."
             yield TORCH_SHADOWED.finding("PyTorch's source folder was imported.", step)
