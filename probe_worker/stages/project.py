@@ -12,6 +12,7 @@ import sys
 from probe_worker import files
 
 MAX_FILES = 20
+ARCHIVES = (".whl", ".tar.gz", ".zip")
 REQUIREMENT = re.compile(
     r"[A-Za-z][\w.-]* *(\[[\w ,.-]*\])?[ (]*([<>=!~][\w .*+,<>=!~)-]*)?(;[^@:]*)?"
 )
@@ -44,7 +45,9 @@ def _project_in(folder: str) -> dict[str, object]:
         lines = ["".join(item).replace('\\"', '"') for item in ITEM.findall(_part(ARRAY, table))]
     if not (table or any(lines)):
         return {}
-    without_options = (line.partition(" --")[0].strip() for line in lines)
+    without_options = (
+        line.partition(" --")[0].strip() for line in lines if not line.endswith(ARCHIVES)
+    )
     return {
         "file": file,
         "name": _part(NAME, table) or None,

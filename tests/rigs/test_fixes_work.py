@@ -244,6 +244,15 @@ def test_another_build_by_fix_and_its_undo_then_as_printed(name, url, tmp_path):
     assert not (project.folder / ".pixi/envs/default").exists()
 
 
+@pytest.mark.parametrize("name", ["pip", "uv"])
+def test_a_missing_torch_comes_with_the_projects_requirements(name, url, tmp_path):
+    project = Project(name, url, tmp_path)
+    project.shell(f"uv pip uninstall {PACKAGES}", project.folder)
+    (project.folder / "requirements.txt").write_text("torch==2.14.1\ntorchvision\nrequests\n")
+    assert project.fix("--device=cuda")["outcome"] == "fixed"
+    assert list(project.site.glob("requests-*")) and project.check("cuda").findings == ()
+
+
 ADD = {
     "pip": ".venv/bin/python -m pip install",
     "uv project": "uv add",

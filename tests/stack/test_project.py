@@ -87,6 +87,7 @@ REQUIREMENTS = """\
 --extra-index-url https://user:secret@example.org/simple
 -r base.txt  # It includes this file in turn.
 -e .
+local-1.0-py3-none-any.whl
 torch==2.1.2 \\
     --hash=sha256:00
 git+https://example.org/x.git
