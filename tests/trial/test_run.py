@@ -167,7 +167,7 @@ a, b = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)
 optimizers = [torch.optim.SGD(part.parameters(), lr=0.1) for part in (a, b)]
 for _ in range(4):
     b(a(torch.ones(2)){}).sum().backward()
-    [optimizer.step() for optimizer in optimizers]
+    [(optimizer.step(), optimizer.zero_grad()) for optimizer in optimizers]
 """
 HANDLED = "try: torch.load('none.pt')\nexcept OSError: pass\nopen('data.csv')"
 THREAD = "import threading\nthreading.Thread(target=lambda: torch.eye(2) @ torch.eye(2).double()).start()"
