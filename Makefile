@@ -50,6 +50,7 @@ lint: $(DEV)
 
 docs: $(DEV)
 	$(BIN)/python -c "from kernodeck._formats.explanation_text import catalogue; print(catalogue(), end='')" > docs/codes.md
+	$(BIN)/python -c "from kernodeck._formats.key_tables import page; print(page(), end='')" > docs/keys.md
 
 torch: $(DEV)
 	@$(BIN)/python -m fixtures.environments cuda

@@ -6,6 +6,7 @@ from graphlib import TopologicalSorter
 import pytest
 
 from kernodeck._engine.catalogue import RULES
+from kernodeck._formats import key_tables
 from kernodeck._formats.explanation_text import catalogue
 from kernodeck._rules.cause import CAUSES
 from kernodeck._rules.signs import all_signs, signs_in
@@ -63,3 +64,7 @@ def test_the_order_of_declaration_means_nothing(seed, monkeypatch):
     monkeypatch.setattr("kernodeck._engine.engine.signs_in", lambda text: signs_in(text)[::-1])
     monkeypatch.setattr("kernodeck._engine.engine.RULES", chance.sample(RULES, len(RULES)))
     assert verdicts() == before
+
+
+def test_the_page_of_keys_is_current():
+    assert (ROOT / "docs/keys.md").read_text(encoding="utf-8") == key_tables.page(), "run make docs"
