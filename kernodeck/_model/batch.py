@@ -28,6 +28,8 @@ class Batch:
     def decisive(self) -> Report | None:
         """The first failing report. An interruption outranks it: the run is not complete."""
         failing = [entry.report for entry in self.entries if entry.fails]
+        # A node that had no partner left for the network test only echoes another's failure.
+        failing.sort(key=lambda report: (report.code, report.stage) == ("not_checked", "network"))
         return min(failing, key=lambda report: report.code != "interrupted", default=None)
 
     @property

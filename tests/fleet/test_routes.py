@@ -37,6 +37,7 @@ def test_no_network_is_tested_with_one_node_left(tmp_path):
     result = run("fleet", *options, env=fake())
     assert codes(result) == {"a": "not_checked", "b": "interpreter_not_found"}
     assert json.loads(result.stdout)["network"]["verdict"] == "incomplete"
+    assert result.returncode == 3
 
 
 @pytest.mark.parametrize("form", ["text", "markdown", "junit", "prometheus"])

@@ -61,6 +61,8 @@ def conclusion(network: Network, machines: Mapping[str, str], style: Style) -> s
             if is_tested
             else "The network was not tested."
         )
+    if lost := [node.name for node in network.nodes if node.fault == "lost"]:
+        sentences.append(f"{fold(lost)} stopped answering.")
     lines = [style.paint(style.wrap(" ".join(sentences)), bold=True)]
     if network.good and not machines:
         lines.append(f"  Good nodes: --nodelist={network.good}")
