@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 from kernodeck._engine import engine
@@ -64,7 +65,9 @@ def judge(readings: Sequence[Reading]) -> Verdict:
         further = [one for one in further if one.tier < Tier.WEAK]
         of_the_gpu = [one for one in events if one.counts_by_itself and _is_hardware(one)]
         errors = [finding for one in (cause, *further, *of_the_gpu) for finding in one.findings]
-    survived = [one for one in reversed(events) if one.event.went_on and (one.is_known or not root)]
+    survived = [
+        one for one in _latest_first(events) if one.event.went_on and (one.is_known or not root)
+    ]
     survived.sort(
         key=lambda one: (not one.event.was_final, one.findings[0].confidence == "unknown")
     )
@@ -107,6 +110,12 @@ def _in_order(readings: Sequence[Reading]) -> tuple[list[Judged], bool]:
     times = [(root and is_order_known and root.event.time) or float("inf") for root in roots]
     order = sorted(range(len(files)), key=times.__getitem__)
     return [one for at in order for one in files[at]], is_order_known
+
+
+def _latest_first(events: Sequence[Judged]) -> list[Judged]:
+    """Among the readings of one line the engine's order holds: the best comes first."""
+    by_line = [list(same) for _, same in groupby(events, key=lambda one: one.number)]
+    return [one for same in reversed(by_line) for one in same]
 
 
 def _as_survived(judged: Judged) -> Judged:

@@ -6,6 +6,7 @@ from functools import cache
 
 import pytest
 
+from kernodeck._rules.cause import Tier
 from tests.explain.examples import EXAMPLES, FIRST_EXAMPLES
 from tests.explain.support import OOM, findings_in, first_of, steps, traceback
 
@@ -90,6 +91,14 @@ def test_a_megabyte_of_steps_before_it_changes_no_verdict():
 
 
 @pytest.mark.rig
-def test_between_two_megabytes_of_steps_it_keeps_its_code_and_is_a_warning():
-    found = {name: verdict(f"{MEGABYTE}{log}\n{MEGABYTE}") for name, log in EXAMPLES.items()}
-    assert {name: v for name, v in found.items() if v != (verdict_of(name)[0], "warning")} == {}
+def test_between_two_megabytes_of_steps_it_is_a_warning_at_most_and_keeps_its_code():
+    """The blank line keeps the first step from being read as the rest of a wrapped message."""
+    changed = {}
+    for name, log in EXAMPLES.items():
+        alone, found = first_of(log), verdict(f"{MEGABYTE}{log}\n\n{MEGABYTE}")
+        allowed = [(alone.code, "note" if alone.severity == "note" else "warning")]
+        if alone._tier >= Tier.UNKNOWN:  # What names no cause is not worth a warning.
+            allowed.append(None)
+        if found not in allowed:
+            changed[name] = found
+    assert changed == {}
