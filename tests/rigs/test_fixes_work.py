@@ -250,7 +250,8 @@ def test_a_missing_torch_comes_with_the_projects_requirements(name, url, tmp_pat
     project.shell(f"uv pip uninstall {PACKAGES}", project.folder)
     (project.folder / "requirements.txt").write_text("torch==2.14.1\ntorchvision\nrequests\n")
     assert project.fix("--device=cuda")["outcome"] == "fixed"
-    assert list(project.site.glob("requests-*")) and project.check("cuda").findings == ()
+    assert list(project.site.glob("requests-*"))
+    assert project.check("cuda").findings == ()
 
 
 ADD = {

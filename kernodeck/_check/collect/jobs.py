@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from kernodeck import _knowledge
 from kernodeck._check.collect import probe_table
 from kernodeck._check.collect.probe_table import Probe
 from kernodeck._model import limits
@@ -67,6 +66,8 @@ def survey_job(plan: Plan, probes: Sequence[Probe]) -> Job:
 
 
 def check_job(evidence: "Evidence", check: "Check[Any]", subject: str | None) -> Job:
+    from kernodeck import _knowledge  # The first worker starts without it.
+
     # The count comes with the job: asking the driver would keep the probe from forking.
     options = {"subject": subject, "device_count": evidence.torch.count}
     options["lazy"] = _knowledge.read("libraries.toml")["lazy"].get(subject, ())
