@@ -46,6 +46,7 @@ def test_pips_variables(variables, real, other):
     ],
     ids=["PIP_CONFIG_FILE", "global", "user", "site"],
 )
+@pytest.mark.rig
 def test_pips_files_give_the_index_and_not_the_place(file, settings, real, other):
     path = real.home / file
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -81,6 +81,7 @@ def test_a_checkout_from_setup_py_develop(real):
     assert f"sympy is an editable checkout, at {checkout}" in result["said"]
 
 
+@pytest.mark.rig
 def test_the_option_or_an_answer_replaces_it(real):
     comes_from(real, "sympy", "1.12", FORK)
     files = files_of(real.prefix)
@@ -97,6 +98,7 @@ def test_what_conda_built_is_no_fork(real):
     assert "fork" not in real.fix("--dry-run")["said"].replace(os.fspath(real.home), "")
 
 
+@pytest.mark.rig
 def test_a_fork_that_would_be_replaced_as_a_dependency(real):
     comes_from(real, "mpmath", "0.9", FORK, {"mpmath/__init__.py": "# my fork"})
     files = files_of(real.prefix)

@@ -94,6 +94,7 @@ def test_edits_and_additions_are_moved_aside_or_kept_and_named(fixed):
 
 
 @pytest.mark.parametrize("source", ["a file", "an index"])
+@pytest.mark.rig
 def test_a_fork_with_the_same_version(source, fixed):
     content = {**SYMPY, "sympy/__init__.py": "# fork", "sympy/mine.py": "# more"}
     package_index.add_wheel(fixed.home / "forks", "sympy", "1.14.0", content)
@@ -176,6 +177,7 @@ def test_what_others_write_while_pip_runs(fails, real):
 
 
 @pytest.mark.parametrize("fails", [False, True], ids=["undo", "automatic undo"])
+@pytest.mark.rig
 def test_a_package_that_the_user_installs_while_pip_runs(fails, real):
     with meanwhile(real, lambda: real.install("-i", real.index, "later"), fails):
         result = real.fix("--yes")
@@ -196,6 +198,7 @@ def test_a_manifest_that_is_edited_while_a_fix_fails(broken):
     assert [(project / path).read_text() for path in undone["moved_aside"]] == ["# mine\n"]
 
 
+@pytest.mark.rig
 def test_a_later_fix_keeps_the_undo_that_holds_the_only_copy_of_a_patch(real):
     (real.site / "sympy/core.py").write_text("# patch")
     files = files_of(real.prefix)
@@ -208,6 +211,7 @@ def test_a_later_fix_keeps_the_undo_that_holds_the_only_copy_of_a_patch(real):
     assert files_of(real.prefix) == files
 
 
+@pytest.mark.rig
 def test_an_undo_that_is_killed_halfway_and_edits_before_the_next(real):
     many = {f"sympy/m{number}.py": "# old" for number in range(3000)}
     real.add("sympy", "1.12", {**SYMPY, **many, "sympy/lazy.py": ""})
