@@ -111,6 +111,13 @@ def test_xml_on_one_line_or_cut_short():
         assert found(damaged) == [("gpu_needs_reset", "error")]
 
 
+def test_the_power_limits_of_driver_610():
+    text = query(limit="400.00").replace(
+        "GPU Power Readings", "GPU Power Readings\n GPU Ceiling Power Limit"
+    )
+    assert found(text) == [("gpu_throttled", "warning")]
+
+
 def test_the_last_answer_holds():
     assert found(query(recovery="Reset") + query()) == []
 

@@ -128,3 +128,15 @@ def test_the_api_server_accepts_the_example_manifests(cluster):
     for path in manifests:
         said = kubectl(cluster, "create", "--dry-run=server", "--validate=strict", "-f", path)
         assert "created" in said
+
+
+def test_the_daemonsets_pod_is_admitted_with_no_runtime_class_and_under_restrictions(cluster):
+    """Its own dry run creates no pod, and only a pod is held against these."""
+    kubectl(cluster, "create", "namespace", "restricted")
+    kubectl(
+        cluster, "label", "namespace/restricted", "pod-security.kubernetes.io/enforce=restricted"
+    )
+    create = ("create", "--namespace=restricted", "--dry-run=server", "--output=json")
+    daemonset = json.loads(kubectl(cluster, *create, "-f", ROOT / "docs/examples/daemonset.yaml"))
+    pod = record("Pod", "of-the-daemonset", spec=daemonset["spec"]["template"]["spec"])
+    assert json.loads(kubectl(cluster, *create, "-f-", given=json.dumps(pod)))["kind"] == "Pod"

@@ -9,7 +9,7 @@ from fixtures import simgpu
 from fixtures.simgpu.profiles import PROFILES
 from tests.hardware.machines import raised, recorded, simulated, stage_of
 from tests.health.serving import serving
-from tests.support import PROGRAMS, TORCH_PYTHON, report_of, run, simulator, valid, watch
+from tests.support import PROGRAMS, ROOT, TORCH_PYTHON, report_of, run, simulator, valid, watch
 
 STATES = [f"{profile}{state}" for profile in PROFILES for state in ("", "-busy")]
 BUSY = {"utilization_percent": 100, "pcie_generation": 4, "max_pcie_generation": 4}
@@ -29,10 +29,12 @@ def test_its_readings(machine):
 @simulator
 @pytest.mark.rig
 @pytest.mark.parametrize("machine", STATES)
-def test_health_serve_and_devices(machine, tmp_path):
+def test_health_explain_serve_and_devices(machine, tmp_path):
     env = {**simgpu.variables(machine), "XDG_RUNTIME_DIR": str(tmp_path)}
-    options = ("--quick", "--all-devices", "--convention", "nagios")
+    saved = tmp_path / "report.json"
+    options = ("--quick", "--all-devices", "--convention", "nagios", "--details", "--output", saved)
     assert run("health", "--python", TORCH_PYTHON, *options, env=env).returncode == 0
+    assert alarms(json.loads(run("explain", saved, "--json").stdout)) == []
     with serving(tmp_path, fault=env.get("SIMGPU_FAULT", ""), env=env) as server:
         assert server.becomes(200, "quick_ok")
     listed = json.loads(run("devices", "--python", sys.executable, "--json", env=env).stdout)
@@ -43,13 +45,26 @@ def test_health_serve_and_devices(machine, tmp_path):
 @simulator
 @pytest.mark.rig
 @pytest.mark.parametrize("profile", PROFILES)
-def test_a_burn_at_rest_and_a_watched_job_beside_another(profile):
+def test_burn_and_a_watched_job(profile):
     # The simulator's memory is the host's, so a burn gets little of it.
-    small = simgpu.variables(profile, MEM_MIB=48, USED_MIB=0, COUNT=1)
-    burnt = report_of("burn", "--python", TORCH_PYTHON, "--seconds", 1, "--size", 64, env=small)
-    assert (burnt["code"], alarms(burnt)) == ("ok", [])
+    small = {"MEM_MIB": 48, "USED_MIB": 0, "COUNT": 1}
+    burn = ("burn", "--python", TORCH_PYTHON, "--seconds", 1, "--size", 64)
+    assert alarms(report_of(*burn, env=simgpu.variables(profile, **small))) == []
+    assert alarms(report_of(*burn, env=simgpu.variables(f"{profile}-busy", **small))) == [
+        "device_busy"
+    ]
     job = watch(PROGRAMS / "train.py", "--device", "cuda", env=simgpu.variables(f"{profile}-busy"))
     assert (job["code"], alarms(job)) == ("program_ok", [])
+
+
+@simulator
+@pytest.mark.rig
+def test_a_fleet_of_them_all():
+    via = f"{sys.executable} -m fixtures.simgpu {{node}}"
+    options = ("--nodes", ",".join(STATES), "--via", via, "--quick", "--all-devices", "--json")
+    fleet = json.loads(run("fleet", "--python", TORCH_PYTHON, *options, cwd=ROOT).stdout)
+    found = [(report["code"], alarms(report)) for report in valid(fleet, "batch")["reports"]]
+    assert found == [("quick_ok", [])] * len(STATES)
 
 
 @pytest.mark.parametrize(
