@@ -138,12 +138,14 @@ class SharedCheck:
 
 def _lost_its_time_to_a_pause(report: "Report") -> bool:
     """Such a report says nothing of the node. Beside a stuck worker, though, no other is started."""
-    run = report._failed_run
-    if run is None or run.ending != "timeout" or run.unkillable:
-        return False
     from kernodeck._rules.hang_or_crash import was_paused
 
-    return was_paused(run, report._evidence.plan.timeout)
+    evidence = report._evidence
+    runs = [evidence.run, *(part.run for part in (*evidence.gpu_parts, *evidence.check_parts))]
+    late = [run for run in runs if run and run.ending == "timeout"]
+    if any(run.unkillable for run in late):
+        return False
+    return any(was_paused(run, evidence.plan.timeout) for run in late)
 
 
 def _take_turn(path: str, held: ExitStack) -> bool:

@@ -10,6 +10,7 @@ MAX_BURN_S = 24 * 3600
 BURN_SILENCE_S: float = 60  # The default timeout of a burn, which is for each of its steps.
 
 MACHINE_PROBE_S = 3.0  # For nvidia-smi, for NVML, and for the machine's facts after a failure.
+SENSORS_S = 9.0  # For NVML where the hardware is asked for. Many GPUs take seconds to start.
 PASSED_GRACE_S = 0.3  # A passing check waits no longer for facts that only add remarks.
 WORTH_STARTING_S = 0.5  # With less time left, no further worker is started.
 CHECK_RESERVE_S = 3.0  # The least that is kept for each optional check that is still to come.

@@ -84,7 +84,7 @@ def test_a_pass_says_what_it_left_out(fault, options, ending):
     ],
 )
 def test_sensors_that_cannot_be_read(scenario, fault, code, tmp_path):
-    options = ("--convention", "nagios", "--textfile", tmp_path / "metrics")
+    options = ("--timeout", 5, "--convention", "nagios", "--textfile", tmp_path / "metrics")
     env = simgpu.variables(scenario, FAULT=fault)
     result = run("health", "--quick", "--python", TORCH_PYTHON, *options, env=env)
     values = samples((tmp_path / "metrics").read_text())

@@ -120,7 +120,7 @@ def test_the_drivers_own_request_explains_why_cuda_does_not_start():
      ("nvml=18", "skipped", "quick_ok"), ("nvml-health@1=hang-hard", "failed", "gpu_needs_reset")],
 )  # fmt: skip
 def test_a_broken_nvml_costs_only_what_it_had_not_read(fault, status, code, monkeypatch):
-    monkeypatch.setattr(limits, "MACHINE_PROBE_S", 3 if status == "failed" else 1)
+    monkeypatch.setattr(limits, "SENSORS_S", 3 if status == "failed" else 1)
     report = simulated("recovery@0=1", COUNT=2, FAULT=fault)
     assert (report.code, stage_of(report).status) == (code, status)
 

@@ -95,3 +95,9 @@ def test_a_printed_xid_gives_the_reset_command_its_card():
     assert (first.code, "--gpu-reset -i 0000:ca:00.0)" in first.fix) == ("gpu_needs_reset", True)
     less_memory = kernodeck.explain("NVRM: Xid (PCI:0000:ca:00): 168, x").findings[0]
     assert (less_memory.code, less_memory.severity) == ("memory_failing", "warning")
+
+
+def test_a_segfault_in_a_gpu_library_names_it():
+    line = "python[7]: segfault at 7f00 ip 00007f10 sp 00007f20 error 4 in libnccl.so.2[7f00+d300]"
+    (finding,) = kernodeck.explain(line).findings
+    assert (finding.code, "inside libnccl." in finding.summary) == ("program_crash", True)

@@ -45,9 +45,10 @@ def test_health_explain_serve_and_devices(machine, tmp_path):
 @simulator
 @pytest.mark.rig
 @pytest.mark.parametrize("profile", PROFILES)
-def test_burn_and_a_watched_job(profile):
+def test_burn_and_a_watched_job(profile, tmp_path):
     # The simulator's memory is the host's, so a burn gets little of it.
-    small = {"MEM_MIB": 48, "USED_MIB": 0, "COUNT": 1}
+    mib = 700 if profile == "gb10" else 128  # Of an integrated GPU it tests a fixed amount.
+    small = {"MEM_MIB": mib, "USED_MIB": 0, "COUNT": 1, "STATE": tmp_path}
     burn = ("burn", "--python", TORCH_PYTHON, "--seconds", 1, "--size", 64)
     assert alarms(report_of(*burn, env=simgpu.variables(profile, **small))) == []
     assert alarms(report_of(*burn, env=simgpu.variables(f"{profile}-busy", **small))) == [
@@ -62,7 +63,9 @@ def test_burn_and_a_watched_job(profile):
 def test_a_fleet_of_them_all():
     via = f"{sys.executable} -m fixtures.simgpu {{node}}"
     options = ("--nodes", ",".join(STATES), "--via", via, "--quick", "--all-devices", "--json")
-    fleet = json.loads(run("fleet", "--python", TORCH_PYTHON, *options, cwd=ROOT).stdout)
+    fleet = json.loads(
+        run("fleet", "--jobs", 3, "--python", TORCH_PYTHON, *options, cwd=ROOT).stdout
+    )
     found = [(report["code"], alarms(report)) for report in valid(fleet, "batch")["reports"]]
     assert found == [("quick_ok", [])] * len(STATES)
 

@@ -51,10 +51,11 @@ def with_inline_survey(job: Job, plan: Plan) -> Job:
     """For a node that is reached only once: the machine's probes come first, in the same worker."""
     probes = probe_table.probes_for(plan)
     groups = probe_table.grouped(probes)
+    limit_s = limits.SENSORS_S if "hardware" in plan.checks else limits.MACHINE_PROBE_S
     return _with_second_stage(job, "survey").replace(
         survey={group: [probe.name for probe in members] for group, members in groups.items()},
         probes={**job.probes, **_paths(probes)},
-        options={**job.options, "survey_limit_s": limits.MACHINE_PROBE_S},
+        options={**job.options, "survey_limit_s": limit_s},
     )
 
 

@@ -4,10 +4,12 @@ Both schedulers read this table. `survey.Survey` starts a worker for each group 
 node of a fleet is reached only once, so there every group that applies runs first, in a fork.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
 from kernodeck._check import optional
+from kernodeck._model import limits
 from kernodeck._model.plan import Plan
 
 Patience = Literal["never", "briefly", "fully", "to_the_end"]
@@ -85,7 +87,7 @@ PROBES = (
         "hardware",
         lambda plan: _hardware_is_asked_for(plan) or (_wants_gpu(plan) and not plan.burn),
         lambda now: _hardware_is_asked_for(now.plan) or _with_the_import(now),
-        awaited=lambda plan: "fully" if _hardware_is_asked_for(plan) else "never",
+        awaited=lambda plan: "to_the_end" if _hardware_is_asked_for(plan) else "never",
         path="checks.hardware.probe",
     ),
     Probe(
@@ -118,6 +120,12 @@ PROBES = (
         path="machine.description.describe",
     ),
 )
+
+
+def limit_s(probe: Probe, plan: Plan) -> float:
+    if probe.name == "hardware" and "hardware" in plan.checks:
+        return limits.SENSORS_S
+    return limits.MACHINE_PROBE_S if probe.bounded else math.inf
 
 
 def probes_for(plan: Plan) -> list[Probe]:

@@ -1,6 +1,5 @@
 """The workers that gather the machine's facts while the main worker runs."""
 
-import math
 from collections import defaultdict
 
 from kernodeck._check.collect import probe_table
@@ -70,5 +69,5 @@ class Survey:
         return self.target.via, tuple(self.target.env.items())
 
     def _start(self, probes: list[Probe]) -> Worker:
-        limit_s = limits.MACHINE_PROBE_S if probes[0].bounded else math.inf
+        limit_s = probe_table.limit_s(probes[0], self.plan)
         return self._supervisor.start(self.target, survey_job(self.plan, probes), limit_s)

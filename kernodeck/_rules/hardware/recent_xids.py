@@ -8,7 +8,9 @@ from kernodeck._gpu.usable_gpus import UsableGpu
 from kernodeck._gpu.xids import Remedy, Subject, Xid
 from kernodeck._model.facts import LogLine
 from kernodeck._model.report import Finding
+from kernodeck._rules.driver.unsettled import COMPUTE_FAILED
 from kernodeck._rules.hardware import kernel_log
+from kernodeck._rules.hardware.logged import finding_for
 
 WORTH_A_WARNING_S = 2 * 3600
 
@@ -30,10 +32,6 @@ def recent_warnings(gpu: UsableGpu, log: Sequence[LogLine]) -> Iterator[Finding]
 
 
 def _as_a_warning(event: Xid, gpu: UsableGpu) -> Iterator[Finding]:
-    # These load much of the catalogue, which a check of sound GPUs does without.
-    from kernodeck._rules.driver.unsettled import COMPUTE_FAILED
-    from kernodeck._rules.hardware.logged import finding_for
-
     finding = finding_for(event, gpu.name)
     if finding and finding.code != COMPUTE_FAILED.name:
         yield replace(finding, severity="warning")
