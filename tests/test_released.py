@@ -67,4 +67,4 @@ def test_no_value_of_a_released_file_is_lost(file, key, model):
 
 def test_a_released_report_of_two_gpus_is_judged_again():
     text = run("explain", RELEASED / "v1-gpus-details.json").stdout
-    assert "GPU 1: The product came back as [[5, 4], [10, 8]]" in text
+    assert "GPU 1 (0000:02:00.0): The product came back as [[5, 4], [10, 8]]" in text

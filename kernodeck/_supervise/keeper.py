@@ -22,8 +22,8 @@ import time
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 
+from kernodeck._supervise import passing_on
 from kernodeck._supervise.copying import CHUNK, copy, write_all
-from kernodeck._supervise.passing_on import Forwarder, Witness
 from kernodeck._supervise.process import Start
 from kernodeck._supervise.tree import Tree
 
@@ -39,7 +39,7 @@ LET_GO = None  # kernodeck's last message. Any other is a source whose reader ha
 class Command:
     def __init__(self, start: Start) -> None:
         """Call this before starting any thread."""
-        self._witness = Witness(start.caught.numbers)
+        self._witness = passing_on.Witness(start.caught.numbers)
         self._keeper, theirs = Pipe()
         last_words, self._crash_report = os.pipe()
         self.root_pid = os.fork()
@@ -91,7 +91,7 @@ class _Keeper:
         self._routes = {source: os.dup(to) for source, to in start.routes.items()}
         self._running_pid: int | None = None
 
-    def live(self, witness: Witness) -> None:
+    def live(self, witness: passing_on.Witness) -> None:
         start, group = self._start, os.getpgrp()
         signal.set_wakeup_fd(-1)
         for number in start.caught.ignored:
@@ -111,7 +111,9 @@ class _Keeper:
         os.setsid()
         own = (2, self._parent.fileno(), self._last_words, start.caught.source, *witness.fds)
         _close_all_but(*own, *self._routes, *self._routes.values())
-        was_let_go = self._serve(Forwarder(start.caught.source, witness, child.pid, group))
+        was_let_go = self._serve(
+            passing_on.Forwarder(start.caught.source, witness, child.pid, group)
+        )
         if not was_let_go:
             self._stand_in()
         _close_all_but(*self._routes, *self._routes.values())
@@ -119,7 +121,7 @@ class _Keeper:
         if not was_let_go:
             self._remove_the_folder()
 
-    def _serve(self, forwarder: Forwarder) -> bool:
+    def _serve(self, forwarder: passing_on.Forwarder) -> bool:
         """Returns whether kernodeck has let go of the command, and not just vanished."""
         with suppress(EOFError, OSError):
             self._parent.send(self._running_pid)
