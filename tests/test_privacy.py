@@ -66,15 +66,21 @@ def test_masks_and_uuids(scenario, mask):
     assert_clean(("--python", TORCH_PYTHON), env=env)
 
 
-def test_explain_json():
+@pytest.mark.parametrize(
+    ("error", "code"),
+    [
+        ("RuntimeError: No CUDA GPUs are available", "devices_masked"),
+        (
+            f"ImportError: cannot import name 'x' from 'random' (/{CANARY}/random.py)",
+            "stdlib_shadowed",
+        ),
+    ],
+)
+def test_explain_json(error, code):
     log = (
         f"GPU 0: NVIDIA {CANARY} RTX 3090\nCUDA_VISIBLE_DEVICES={CANARY}\n"
-        f"PyTorch version: 2.4.0+{CANARY}\nRuntimeError: No CUDA GPUs are available\n"
-        f"ImportError: cannot import name 'x' from 'random' (/home/{CANARY}/random.py)\n"
+        f"PyTorch version: 2.4.0+{CANARY}\n{error}\n"
     )
     result = run("explain", "-", "--json", input=log)
-    assert [f["code"] for f in json.loads(result.stdout)["findings"]] == [
-        "stdlib_shadowed",
-        "devices_masked",
-    ]
+    assert json.loads(result.stdout)["code"] == code
     assert CANARY not in result.stdout

@@ -111,7 +111,8 @@ class _Masker:
         if isinstance(value, str):
             return self.text(value) if _holds_free_text(kind) else value
         if isinstance(value, tuple | list):
-            return type(value)(self.value(item, kind) for item in value)
+            make = getattr(value, "_make", type(value))  # A named tuple has its own.
+            return make(self.value(item, kind) for item in value)
         if isinstance(value, dict):
             return {key: self.value(item, kind) for key, item in value.items()}
         if isinstance(value, Target):

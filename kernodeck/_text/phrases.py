@@ -168,7 +168,7 @@ def _is_wrapped(lines: Sequence[Line], at: int) -> bool:
     )
     if not mid_sentence or following.speaker != line.speaker:
         return False
-    if _NEW_ERROR.search(following.prefix + following.text[:100]):
+    if following.is_work or _NEW_ERROR.search(following.prefix + following.text[:100]):
         return False
     nearby = lines[max(0, at - NEIGHBOURHOOD) : at + NEIGHBOURHOOD]
     return len(line.text) + 1 + len(words[0]) > max(len(other.text) for other in nearby)

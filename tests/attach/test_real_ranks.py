@@ -77,7 +77,7 @@ def test_ranks_in_different_collectives(tmp_path):
     with started([*hanging_ranks(), "mismatch"], tmp_path, BOTH) as job:
         settle(job)
         report = attach(job.pid)
-        assert report["code"] == "program_stalled"
+        assert report["code"] == "collective_mismatch"
         assert "called different collectives" in report["findings"][0]["summary"]
         assert {one["collective"] for one in report["processes"]} == {
             None,

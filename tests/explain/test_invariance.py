@@ -92,10 +92,9 @@ def test_a_megabyte_of_steps_before_it_changes_no_verdict():
 
 @pytest.mark.rig
 def test_between_two_megabytes_of_steps_it_is_a_warning_at_most_and_keeps_its_code():
-    """The blank line keeps the first step from being read as the rest of a wrapped message."""
     changed = {}
     for name, log in EXAMPLES.items():
-        alone, found = first_of(log), verdict(f"{MEGABYTE}{log}\n\n{MEGABYTE}")
+        alone, found = first_of(log), verdict(f"{MEGABYTE}{log}\n{MEGABYTE}")
         allowed = [(alone.code, "note" if alone.severity == "note" else "warning")]
         if alone._tier >= Tier.UNKNOWN:  # What names no cause is not worth a warning.
             allowed.append(None)

@@ -124,7 +124,7 @@ def test_a_loss_that_cannot_be_read_is_not_a_finite_one():
     ],
 )
 def test_the_check_after_a_failure_tests_the_gpu_that_failed(case, fault, code, gpu):
-    report = watch(PROGRAM, case, env=machine(FAULT=fault, RATE=""))
+    report = watch(PROGRAM, case, options=["--details"], env=machine(FAULT=fault, RATE=""))
     assert (report["code"], report["blame"]) == (code, "hardware")
     assert [one["index"] for one in report["devices"] if one["status"] == "failed"] == [gpu]
 
