@@ -19,8 +19,9 @@ MAX_HEADING = 100
 DEPTH = 4  # The longest place in `_knowledge/nvidia_smi.toml`.
 _HEADING = re.compile(
     r'(?:GPU |(?P<xml><gpu id="))(?P<address>0000(?:[\dA-F]{4})?:[\dA-F]{2}:[\dA-F]{2}\.\d)'
-    r'(?(xml)">|(?=[ \t]{0,40}\r?\n))'
+    r'(?(xml)">|(?=[ \t]{0,40}[\r\n]))'
 )
+_LINE_END = re.compile(r"\r{0,2}\n|\r")
 _TASK = re.compile(r" *\d+: ")  # As `srun --label` has it.
 
 
@@ -67,7 +68,7 @@ class Finder:
         starts = [0, *(heading.start() for heading in headings)]
         for heading, (previous, start) in zip(headings, pairwise(starts), strict=True):
             self._line += text.count("\n", previous, start)
-            prefix = text[max(0, start - MAX_HEADING) : start].rpartition("\n")[2]
+            prefix = _LINE_END.split(text[max(0, start - MAX_HEADING) : start])[-1]
             own = text[start : start + MAX_SECTION]
             address = heading["address"].lower()[-len("0000:00:00.0") :]
             self.sections.append(Section(address, self._line, prefix, bool(heading["xml"]), own))
@@ -80,7 +81,7 @@ def _own_lines(section: Section) -> Iterator[tuple[int, str]]:
     task = section.prefix if _TASK.fullmatch(section.prefix) else ""
     # A time or a name is as wide on every line. Plain indentation may be lost on any.
     width = len(section.prefix) if section.prefix.strip() else 0
-    for number, line in enumerate(section.text.split("\n")[1:], section.line + 1):
+    for number, line in enumerate(_LINE_END.split(section.text)[1:], section.line + 1):
         if line.startswith(task):
             yield number, line[width:]
 
@@ -103,10 +104,10 @@ def _of_xml(section: Section) -> list[Value]:
     values: list[Value] = []
     path: list[str] = []
     pieces: list[str] = []
-    numbers, lines = [section.line], [section.text.partition("\n")[0]]
+    numbers, lines = [section.line], _LINE_END.split(section.text, maxsplit=1)[:1]
     for number, line in _own_lines(section):
         numbers.append(number)
-        lines.append(line.rstrip("\r"))
+        lines.append(line)
 
     def start(name: str, attributes: object) -> None:
         path.append(name)

@@ -105,6 +105,10 @@ def test_as_it_stands_in_logs_and_pastes(template, form):
     assert found(saved(query(template, errors=1))) == [("ecc_error", "error")]
 
 
+def test_lines_that_end_in_a_carriage_return():
+    assert found(query(failed="Yes").replace("\n", "\r")) == [("memory_failing", "error")]
+
+
 def test_xml_on_one_line_or_cut_short():
     text = query(XML, recovery="Reset")
     for damaged in (text.replace("\n", ""), text[:200]):
