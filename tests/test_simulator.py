@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from fixtures import simgpu
+from fixtures.simgpu.profiles import PROFILES
 from tests.support import TORCH_PYTHON, check, codes, report_of, run, simulator, without_a_real_gpu
 
 pytestmark = simulator
@@ -78,7 +79,8 @@ FURTHER = {
 }
 HOST_DEPENDENT = ("no-driver", "no-libcuda", "no-device", "module-not-loaded", "no-nvml")
 # Only NVML tells these from a healthy machine, so tests/hardware checks them without torch.
-NVML_ONLY = ("geforce", "old-nvml", "one-hot-of-4", "one-needs-reset-of-4")
+NVML_ONLY = ("geforce", "old-nvml", "one-hot-of-4", "one-needs-reset-of-4", "one-off-the-bus-of-4")
+REAL_MACHINES = [f"{profile}{state}" for profile in PROFILES for state in ("", "-busy")]
 # One of each kind runs in `make test`, and the others in `make test-rigs`.
 EVERYDAY = (
     "no-driver",
@@ -98,7 +100,7 @@ HANG_TIMEOUT = 15  # Long enough for the import on a loaded machine.
 
 
 def test_every_scenario_has_an_expectation():
-    assert {*EXPECTED, *NVML_ONLY} == set(simgpu.SCENARIOS)
+    assert {*EXPECTED, *NVML_ONLY, *REAL_MACHINES} == set(simgpu.SCENARIOS)
 
 
 def marked(name):
