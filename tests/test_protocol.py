@@ -48,16 +48,16 @@ def test_a_job_names_a_probe_of_its_own():
     ("plan", "now", "names"),
     [
         (Plan(), {}, ""),
-        (Plan(), {"found_torch": True}, "host libcuda"),
-        (Plan(), {"failed": True}, "host libcuda kernel nvml"),
+        (Plan(), {"found_torch": True}, "host libcuda stack"),
+        (Plan(), {"failed": True}, "host libcuda kernel nvml stack"),
         (
             Plan(),
             {"found_torch": True, "variables": {"CUDA_VISIBLE_DEVICES": "1"}},
-            "host libcuda kernel nvml",
+            "host libcuda kernel nvml stack",
         ),
         (Plan(quick=True), {"found_torch": True}, ""),
-        (Plan(quick=True), {"failed": True, "asked_driver": True}, "host kernel nvml"),
-        (Plan(device="cpu", host_check=True), {"failed": True}, "host smi"),
+        (Plan(quick=True), {"failed": True, "asked_driver": True}, "host kernel nvml stack"),
+        (Plan(device="cpu", host_check=True), {"failed": True}, "host smi stack"),
     ],
 )
 def test_which_probe_is_due(plan, now, names):

@@ -51,7 +51,9 @@ def test_reports_of_every_released_format_open_whole(path):
     saved, found, text = json.loads(path.read_text()), explained(path), run("explain", path).stdout
     assert found["code"] == saved["code"]
     assert [f["code"] for f in found["findings"]] == [f["code"] for f in saved["findings"]]
-    assert all(f["fix"] in text and f["summary"] in text for f in saved["findings"])
+    # With details, today's rules word the summary afresh.
+    kept = ("fix",) if "details" in saved else ("fix", "summary")
+    assert all(finding[key] in text for finding in saved["findings"] for key in kept)
 
 
 def test_details_are_diagnosed_again():
