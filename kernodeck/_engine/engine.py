@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from kernodeck._engine.catalogue import RULES
+from kernodeck._engine import catalogue
 from kernodeck._engine.privacy import screened
 from kernodeck._model.report import Finding
 from kernodeck._rules.case import Case
@@ -54,7 +54,8 @@ def remarks(case: Case) -> list[Finding]:
 def remark_matches(case: Case) -> list[Match]:
     if case.run.ending == "interrupted":
         return []
-    matched = _run(case, (rule for rule in RULES if rule.is_remark and _remarks_on(rule, case)))
+    rules = catalogue.rules(of_jobs=case.job is not None)
+    matched = _run(case, (rule for rule in rules if rule.is_remark and _remarks_on(rule, case)))
     return [match for match in matched if not _is_superseded(match, matched)]
 
 
@@ -69,7 +70,8 @@ def distinct(findings: Iterable[Finding]) -> list[Finding]:
 def _matches(case: Case) -> list[Match]:
     if case.event is None:
         return []
-    rules = (*RULES, *(sign.rule for sign in signs_in(case.text)))
+    signs = (sign.rule for sign in signs_in(case.text))
+    rules = (*catalogue.rules(of_jobs=case.job is not None), *signs)
     return _run(case, (rule for rule in rules if not rule.is_remark and _explains(rule, case)))
 
 

@@ -20,10 +20,10 @@ from kernodeck._ranks.rank_stacks import ranks_named
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, Tier
 from kernodeck._rules.jobs.coverage import NOT_WATCHED
+from kernodeck._rules.jobs.deaths import PROGRAM_CRASH
 from kernodeck._rules.jobs.stalls import PROGRAM_STALLED, whereabouts
 from kernodeck._rules.jobs.wording import name_of, reworded
 from kernodeck._rules.own import INTERRUPTED, OUTPUT_FAILED, PROGRAM_OK
-from kernodeck._rules.program.crash import PROGRAM_CRASH
 from kernodeck._rules.program.unknown_error import PROGRAM_FAILED
 
 DISK_FULL = CAUSES["disk_full"]

@@ -5,7 +5,7 @@ Saved reports hold these fields. Renaming one takes a step in `_reports/migratio
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from kernodeck._model import facts
 from kernodeck._model.binaries import Binaries
@@ -16,6 +16,10 @@ from kernodeck._model.requirements import Limits, Requirements
 from kernodeck._model.run import Run, Word
 
 Shell = Literal["sh", "fish", "csh", "powershell", "cmd"]
+
+
+if TYPE_CHECKING:
+    from kernodeck._model.job import Job
 
 
 @dataclass(frozen=True)
@@ -82,3 +86,8 @@ class Evidence:
     smi: facts.Smi | None = None
     description: Description | None = None
     binaries: Binaries = field(default_factory=Binaries)
+
+    @property
+    def watched_job(self) -> "Job | None":
+        """Only a `JobEvidence` has one."""
+        return None

@@ -363,6 +363,10 @@ class JobEvidence(Evidence):
     subject: Process = field(default_factory=Process)  # That process.
     check: Report | None = None  # The first of the job's follow-up checks, once it is judged.
 
+    @property
+    def watched_job(self) -> Job:
+        return self.job
+
     def as_seen_by(self, process: Process) -> "JobEvidence":
         return replace(
             self,

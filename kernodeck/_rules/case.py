@@ -5,18 +5,20 @@ import posixpath
 import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kernodeck._gpu import log_patterns, tables
 from kernodeck._gpu.errors import NVML_WORDINGS, Cuda, Nvml, cuda_errors_in
 from kernodeck._model.event import Event
 from kernodeck._model.evidence import Evidence, Experiment, Part
 from kernodeck._model.facts import Gpu, PciGpu
-from kernodeck._model.job import Job, JobEvidence
 from kernodeck._model.report import Confidence
 from kernodeck._model.run import Error, Run
 from kernodeck._rules.first_failure import first_failure
 from kernodeck._text.phrases import Text
+
+if TYPE_CHECKING:
+    from kernodeck._model.job import Job
 
 BACKEND_OF_VENDOR = {"nvidia": "cuda", "amd": "rocm", "intel": "xpu", "apple": "mps"}
 MASKS = {
@@ -59,9 +61,9 @@ class Case:
         self.may_concern_gpu = known.may_concern_gpu
 
     @property
-    def job(self) -> Job | None:
+    def job(self) -> "Job | None":
         """The job that `run` or `attach` has watched, if this case is about one."""
-        return self.evidence.job if isinstance(self.evidence, JobEvidence) else None
+        return self.evidence.watched_job
 
     @property
     def from_message(self) -> Confidence:

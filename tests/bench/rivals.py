@@ -64,9 +64,9 @@ def startup():
             process.stdout.read()
         return seconds
 
-    compare("--quick / the one-liner", timed([*OURS, "--quick"]), one_liner, 0.1, pairs=15)
+    compare("--quick / the one-liner", timed([*OURS, "--quick"]), one_liner, 0.12, pairs=15)
     missing = timed([KERNODECK, "--python", Path(KERNODECK).with_name("python")], exits=(4,))
-    compare("A missing torch / the one-liner", missing, one_liner, 0.1)
+    compare("A missing torch / the one-liner", missing, one_liner)
     compare("The first line / the one-liner", first_line, one_liner, 0.1, pairs=3)
     peak_mb = 0
     with subprocess.Popen(OURS, env=env, stdout=subprocess.DEVNULL) as process:

@@ -5,7 +5,7 @@ from graphlib import TopologicalSorter
 
 import pytest
 
-from kernodeck._engine.catalogue import RULES
+from kernodeck._engine.catalogue import rules
 from kernodeck._formats import key_tables
 from kernodeck._formats.explanation_text import catalogue
 from kernodeck._rules.cause import CAUSES
@@ -17,6 +17,7 @@ from tests.explain.logs import KINDS
 from tests.explain.support import explain
 from tests.support import ROOT
 
+RULES = rules(of_jobs=True)
 EVERY_RULE = [*RULES, *(sign.rule for sign in all_signs())]
 
 
@@ -62,7 +63,7 @@ def test_the_order_of_declaration_means_nothing(seed, monkeypatch):
 
     before = verdicts()
     monkeypatch.setattr("kernodeck._engine.engine.signs_in", lambda text: signs_in(text)[::-1])
-    monkeypatch.setattr("kernodeck._engine.engine.RULES", chance.sample(RULES, len(RULES)))
+    monkeypatch.setattr("kernodeck._engine.catalogue.RULES", chance.sample(RULES, len(RULES)))
     assert verdicts() == before
 
 

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from kernodeck._engine import engine
+from kernodeck._engine import catalogue
 from kernodeck._formats import junit, markdown
 from kernodeck._formats.explanation_text import as_data
 from kernodeck._reports.explanation import explain_stream
@@ -62,7 +62,7 @@ def test_a_value_that_a_rule_has_not_declared_public_is_private(monkeypatch):
             f"It said {case.error.message}.", f"Mend {case.error.frames[0].file}."
         )
 
-    monkeypatch.setattr(engine, "RULES", [Rule("careless", CAUSES["disk_full"], careless)])
+    monkeypatch.setattr(catalogue, "RULES", [Rule("careless", CAUSES["disk_full"], careless)])
     finding = first(uncaught(f"ValueError: {MARKER}", f"/{MARKER}/a.py"))
     assert (finding.summary, finding.fix) == ("It said ValueError: NAME.", "Mend /NAME/a.py.")
     assert MARKER in finding._local.summary
