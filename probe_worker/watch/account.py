@@ -58,10 +58,11 @@ class Account:
             found = [{"part": part, "dtype": d, "on_gpu": g, "mib": mib} for (d, g), mib in sizes]
             self._parts[part] = found or self._parts.get(part, [])
         if optimizers:
-            due = [(_state_copies(one), _trained_mib(one, torch)) for one in optimizers]
+            sizes_due = (_trained_mib(parameters_of(one), torch) for one in optimizers)
+            due = list(zip(map(_state_copies, optimizers), sizes_due))
             known = [copies * mib for copies, mib in due if copies is not None]
             self._due = {
-                "gradients_due_mib": sum(mib for _, mib in due),
+                "gradients_due_mib": _trained_mib(trained, torch),
                 "state_due_mib": sum(known) if len(known) == len(due) else None,
             }
 
@@ -93,8 +94,8 @@ def _mib_by_kind(tensors: Iterable[Any], torch: Any) -> dict[tuple[str, bool], f
     return sizes
 
 
-def _trained_mib(optimizer: Any, torch: Any) -> float:
-    trained = (p for p in parameters_of(optimizer) if p.requires_grad)
+def _trained_mib(parameters: list[Any], torch: Any) -> float:
+    trained = (p for p in parameters if p.requires_grad)
     return sum(_mib_by_kind(trained, torch).values())
 
 

@@ -35,7 +35,9 @@ def watch_forward(phases: Phases, torch: Any) -> None:
             for tensor in given:  # Offloaded parameters stay on the CPU while the GPU computes.
                 recorder.note_device(tensor)
         seen["training_mode"] = module.training is True
-        seen["gradients_on"] = torch.is_grad_enabled() and parameter.requires_grad
+        # With an adapter or a frozen backbone, it is other parameters that are trained.
+        may_learn = parameter.requires_grad or "has_optimizer" in seen
+        seen["gradients_on"] = torch.is_grad_enabled() and may_learn
         return True
 
     call = phases.timed("forward", torch.nn.Module.__call__, is_a_model, skipped.after_forward)

@@ -51,7 +51,7 @@ def install(imports: ImportWatcher, recorder: Recorder, rank: Rank, locate: bool
         phases.learn_from(torch)
         if_possible(watch_forward, phases, torch)
         if_possible(_watch_ranges, phases, torch)
-        if_possible(watch_training, phases, torch)
+        if_possible(watch_training, phases, imports, torch)
         if_possible(_watch_moves, phases, torch)
         if_possible(_watch_loaders, phases, torch)
         if_possible(_watch_captures, recorder.gpus, rank, torch)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import sys
+import time
 import weakref
 
 from probe_worker.watch.account import parameters_of
 from probe_worker.watch.gradients import Zeroing
 from probe_worker.watch.guard import if_possible, safely
 from probe_worker.watch.identity import release_of
-from probe_worker.watch.imports import replace_function
+from probe_worker.watch.imports import ImportWatcher, replace_function
 from probe_worker.watch.phases import Phases
 from probe_worker.watch.values import MAX_VALUES, Values
 from probe_worker.watch.weights import Weights
@@ -24,23 +25,28 @@ FIRST_BACKWARDS = 8  # Their stacks show all the ways through the training loop.
 
 
 class _Sample:
-    """The first values of some of an optimizer's parameters, from before its step."""
+    """The first values of some of an optimizer's parameters, from before its step.
+
+    It keeps only their places. If the step raises, the program may drop the model.
+    """
 
     def __init__(self, optimizer: Any, torch: Any, values: Values) -> None:
-        self._values = values
-        self._given = parameters_of(optimizer)
+        self._values, given = values, parameters_of(optimizer)
         # Reading a subclass, such as a sharded tensor, can wait for the other ranks.
-        plain = [p for p in self._given if type(p) in (torch.nn.Parameter, torch.Tensor)]
-        self._chosen = ([p for p in plain if p.grad is not None] or plain)[-SAMPLED_PARAMETERS:]
+        plain = [n for n, p in enumerate(given) if type(p) in (torch.nn.Parameter, torch.Tensor)]
+        with_gradients = [n for n in plain if given[n].grad is not None]
+        self._places = (with_gradients or plain)[-SAMPLED_PARAMETERS:]
         self._before: list[list[Any]] = []
-        values.read(self._chosen, self._before.extend)
+        values.read([given[n] for n in self._places], self._before.extend)
 
-    def compare(self, tell: Callable[[bool | None], object]) -> None:
+    def compare(self, optimizer: Any, tell: Callable[[bool | None], object]) -> None:
         """Tells whether they changed. None if they had no reason to, like an embedding's unused rows."""
-        before, count = self._before, len(self._chosen)
-        dense = [p.grad for p in self._chosen if p.grad is not None and not p.grad.is_sparse]
+        given = parameters_of(optimizer)
+        chosen = [given[n] for n in self._places]
+        before, count = self._before, len(chosen)
+        dense = [p.grad for p in chosen if p.grad is not None and not p.grad.is_sparse]
         large = [grad for grad in dense if grad.numel() > MAX_VALUES]
-        must_change = len(large) < len(dense) or all(p.grad is None for p in self._given)
+        must_change = len(large) < len(dense) or all(p.grad is None for p in given)
 
         def judge(values: list[list[Any]]) -> None:
             after, gradients = values[:count], values[count:]
@@ -51,7 +57,7 @@ class _Sample:
             else:
                 tell(False if must_change or any(map(any, gradients)) else None)
 
-        self._values.read([*self._chosen, *([] if must_change else large)], judge)
+        self._values.read([*chosen, *([] if must_change else large)], judge)
 
 
 class _Updates:
@@ -76,7 +82,8 @@ class _Updates:
         self._steps += 1
         if self.sample:
             sample, self.sample, self._last_sampled = self.sample, None, self._steps
-            if_possible(sample.compare, functools.partial(self._judged, self._steps))
+            judged = functools.partial(self._judged, self._steps)
+            if_possible(sample.compare, self.optimizer(), judged)
 
     def _judged(self, step: int, updated: bool | None) -> None:
         self.updated, self._last_judged = self.updated or updated, step
@@ -111,13 +118,15 @@ class _Training:
         return True
 
     def after_backward(self, _: object) -> None:
+        if "optimizer_step" in self._recorder.open:
+            self._recorder.clock.enter("optimizer_step", time.perf_counter())
         for updates in self._watched:
             if_possible(updates.zeroing.after_backward)
 
     def _is_a_loss(self, value: Any) -> bool:
         return type(value) is self._torch.Tensor and value.numel() == 1
 
-    def begin_step(self, optimizer: Any) -> None:
+    def begin_step(self, optimizer: Any, arguments: Any, keywords: dict[str, Any]) -> None:
         recorder = self._recorder
         if self._phases.tracing():
             return
@@ -133,6 +142,9 @@ class _Training:
             updates.sample = if_possible(_Sample, optimizer, self._torch, recorder.values)
         self.weights.before_an_update(optimizer)
         recorder.begin("optimizer_step")
+        # A closure, as Lightning gives, is the program's own code until its backward() has run.
+        if any(map(callable, (*arguments[1:], keywords.get("closure")))):
+            recorder.clock.leave("optimizer_step", time.perf_counter())
 
     def end_step(self, optimizer: Any) -> None:
         updates = self._updates_of(optimizer)
@@ -153,7 +165,7 @@ class _Training:
         }
 
 
-def watch_training(phases: Phases, torch: Any) -> None:
+def watch_training(phases: Phases, imports: ImportWatcher, torch: Any) -> None:
     recorder, timed, compiling = phases.recorder, phases.timed, phases.compiling
     training = _Training(phases, torch)
     recorder.further_facts.append(training.facts)
@@ -161,9 +173,9 @@ def watch_training(phases: Phases, torch: Any) -> None:
     # Before 2.3, torch.compile takes torch's own step hooks off again. Before 2.0 there are none.
     has_hooks = release_of(torch) >= (2, 3)
 
-    def step_begins(optimizer: Any, *_: object) -> None:
+    def step_begins(optimizer: Any, arguments: Any, keywords: dict[str, Any]) -> None:
         if not compiling():
-            safely(training.begin_step, optimizer)
+            safely(training.begin_step, optimizer, arguments, keywords)
 
     def step_ends(optimizer: Any, *_: object) -> None:
         if not compiling() and "optimizer_step" in recorder.open:
@@ -172,7 +184,7 @@ def watch_training(phases: Phases, torch: Any) -> None:
     def with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(step)
         def hooked(optimizer: Any, *arguments: Any, **keywords: Any) -> Any:
-            step_begins(optimizer)
+            step_begins(optimizer, (optimizer, *arguments), keywords)
             result = step(optimizer, *arguments, **keywords)
             step_ends(optimizer)
             return result
@@ -197,5 +209,10 @@ def watch_training(phases: Phases, torch: Any) -> None:
     if has_hooks:
         optimizers.register_optimizer_step_pre_hook(step_begins)
         optimizers.register_optimizer_step_post_hook(step_ends)
-    scaler = "amp.GradScaler" if release_of(torch) >= (2, 3) else "cuda.amp.GradScaler"
-    replace_function(torch, scaler + ".scale", lambda scale: timed("", scale, training.scaling))
+
+    def watch_scaler(path: str, module: Any) -> None:
+        replace_function(module, f"{path}.scale", lambda scale: timed("", scale, training.scaling))
+
+    sharded = functools.partial(watch_scaler, "ShardedGradScaler")
+    imports.after("torch.distributed.fsdp.sharded_grad_scaler", sharded)
+    watch_scaler("amp.GradScaler" if release_of(torch) >= (2, 3) else "cuda.amp.GradScaler", torch)

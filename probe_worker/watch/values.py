@@ -141,7 +141,10 @@ def _deliver(read: Callable[[], list[list[Any]]], receive: Receiver) -> None:
 
 
 def _start_of(tensor: Any) -> Any:
-    values = tensor.detach().reshape(-1)
+    values = tensor.detach()
+    while values.dim() > 1 and values.numel() > MAX_VALUES and not values.is_contiguous():
+        values = values[0]  # reshape() would copy it whole.
+    values = values.reshape(-1)
     return values if len(values) <= MAX_VALUES else values[:MAX_VALUES]
 
 

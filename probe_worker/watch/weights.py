@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 FINITE, INFINITE, NAN = range(3)
 MAX_FIRST_LOOKS = 256
+# So many passes after an update show a NaN in the loss, unless a search has moved on to another model.
+LATER_PASSES = 3
 TIME_SHARE = 0.01  # A program that saves in every step spends at most this much on our looks.
 
 
@@ -29,6 +31,7 @@ class Weights:
         self._phases, self._recorder, self._torch = phases, phases.recorder, torch
         # By the owner's id. A mask may be a parameter that is infinite from the start.
         self._at_first: dict[int, int] = {}
+        self._updated_at: dict[int, int] = {}  # Of an optimizer: the backward passes until then.
         self._first_looks, self._next_look_at = 0, 0.0
         self._recorder.after_a_save.append(self._saved)
         self._recorder.at_the_end.append(lambda: self._look_at_all("end"))
@@ -39,6 +42,8 @@ class Weights:
             self._first_looks += 1
             self._at_first[key] = NAN  # Until the answer is in, nothing is worse than that.
             self._look(owner, lambda state: self._at_first.update({key: state}))
+        if key in self._at_first and key in self._recorder.account.optimizers:
+            self._updated_at[key] = self._recorder.count("backward")
 
     def watch_optimizers_go(self, kind: Any) -> None:
         """A program's main() frees its weights before Python's exit handlers run."""
@@ -48,6 +53,7 @@ class Weights:
             if recorder.is_sound and get_ident() == recorder.clock.thread:
                 self._compare(optimizer, "end")
             self._at_first.pop(id(optimizer), None)
+            self._updated_at.pop(id(optimizer), None)
 
         def __del__(optimizer: Any) -> None:
             if not compiling():
@@ -68,9 +74,11 @@ class Weights:
 
     def _compare(self, owner: Any, moment: str) -> None:
         recorder, key = self._recorder, id(owner)
-        if key not in self._at_first:
+        backwards = recorder.count("backward")
+        is_set_aside = backwards - self._updated_at.get(key, backwards) >= LATER_PASSES
+        if key not in self._at_first or is_set_aside:
             return
-        facts = {"moment": moment, "step": recorder.steps, "backwards": recorder.count("backward")}
+        facts = {"moment": moment, "step": recorder.steps, "backwards": backwards}
         recorder.values.collect()
         at_first = self._at_first[key]
 

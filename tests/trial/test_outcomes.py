@@ -35,6 +35,11 @@ def line_with(words):
     [
         ("catches 20", ["no_training"], f"The first, at {line_with('model(inputs)')}"),
         slow("catches 12", [], ""),
+        slow("catches_in_its_head", ["no_training"], "20 of 40 forward passes"),
+        slow("skips_with_a_frozen_start", ["non_finite_loss"], "no backward()"),
+        slow("searches weights", [], ""),
+        slow("drops_a_model_whose_step_raised", [], ""),
+        slow("slow_closure", ["slow_step"], line_with("The metric's line")),
         slow("drops_the_last_batch 256", ["no_training"], "gave no batch"),
         slow("drops_the_last_batch 64", [], ""),
         slow("only_evaluates", [], ""),
@@ -58,7 +63,7 @@ def line_with(words):
 def test_what_became_of_the_training(command, codes, words, tmp_path):
     report = outcome(command, tmp_path)
     assert report["codes"] == codes
-    assert report["exit_code"] == (9 if codes == ["non_finite_weights"] else 0)
+    assert report["exit_code"] == (9 if "non_finite" in "".join(codes) else 0)
     assert words in summary(report)
 
 
@@ -105,7 +110,7 @@ def test_heavy_tensor_work_with_no_model(command, codes, tmp_path):
 
 @rig
 @simulator
-@pytest.mark.parametrize(("percent", "codes"), [(10, ["slow_step"]), (95, [])])
+@pytest.mark.parametrize(("percent", "codes"), [(10, ["slow_step"]), (65, [])])
 def test_the_host_may_only_be_waiting_for_a_busy_gpu(percent, codes, tmp_path):
     env = simgpu.variables("healthy", HEALTH=f"utilization={percent}", STATE=tmp_path)
     report = watch(TRAIN, "--device", "cuda", "--pause", 0.2, env=env)

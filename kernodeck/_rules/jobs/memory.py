@@ -1,6 +1,7 @@
 """Where a watched program's memory goes: growth, and what would make training fit a GPU."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -161,7 +162,7 @@ def _filled_by_the_rest(
         moment, step = "before the first step", "Put less on the GPU at once."
     elif done and growth(program, "allocated_mib", min_points=2):
         moment, step = f"after growing for {done} steps", MEMORY_GROWTH.remedy
-    elif raised.phase == "optimizer_step":
+    elif raised.phase == "optimizer_step" and _is_in_an_optimizer(raised):
         moment = "in the optimizer's update"
         step = "Give the optimizer fused=True or foreach=False, so that it copies less at once."
     elif done <= 1:  # The optimizer's state is first there beside a batch in the second step.
@@ -174,6 +175,11 @@ def _filled_by_the_rest(
     own = OUT_OF_MEMORY.finding(summary, step, action="change_code", confidence=general.confidence)
     own = replace(own, _tier=general._tier)
     return with_locate(own, evidence, "the lines that hold the memory")
+
+
+def _is_in_an_optimizer(raised: Raised) -> bool:
+    """And not in the closure that its step calls."""
+    return any("optim" in re.split(r"[\\/]", frame.file) for frame in raised.error.frames[:1])
 
 
 def _holders(process: Process) -> str:

@@ -18,7 +18,7 @@ STRAGGLER = CAUSES["straggler"]
 # Below these, a delay is not worth a warning: a toy model makes anything else look slow.
 MIN_WAIT_S, MIN_TOTAL_S, MIN_STEPS = 0.02, 0.5, 4
 DATA_SHARE, SLOW_SHARE = 0.3, 0.5
-BUSY_PERCENT = 70  # A GPU that is this busy is what the host waits for, at whichever line.
+BUSY_SHARE = 0.7  # A GPU that is this busy is what the host waits for, at whichever line.
 ROLLOUT_FORWARDS = 4  # With this many for each backward pass, the program makes its own data.
 MODEL_PHASES = ("forward", "backward", "optimizer_step")
 
@@ -33,21 +33,22 @@ def _is_worth_a_warning(process: Process, share: float, least: float) -> bool:
     observed, each_s = process.observed, share * (process.program.mean_period_s or 0)
     is_long = each_s >= MIN_WAIT_S and each_s * observed.timed_steps >= MIN_TOTAL_S
     is_measured = observed.timed_steps >= MIN_STEPS and not observed.located
-    return share >= least and is_long and is_measured and not _gpu_is_busy(process)
+    is_busy = (_busy_share(process) or 0) >= BUSY_SHARE
+    return share >= least and is_long and is_measured and not is_busy
 
 
-def _gpu_is_busy(process: Process) -> bool | None:
-    """None if the times are the host's, and nothing says what the GPU did meanwhile."""
+def _busy_share(process: Process) -> float | None:
+    """The GPU's, where the host runs ahead of it. None if nothing says what the GPU did."""
     program = process.program
     percent = program.gpu.utilization_percent if program.gpu else None
     if not program.has_host_times:
-        return False
-    return None if percent is None else percent >= BUSY_PERCENT
+        return 0
+    return None if percent is None else percent / 100
 
 
 def _own_work(process: Process) -> list[HotLine]:
     """The places outside the model in a training step. Between two inferences, anything may wait."""
-    if not process.program.phase("optimizer_step").finished or _gpu_is_busy(process) is None:
+    if not process.program.phase("optimizer_step").finished or _busy_share(process) is None:
         return []
     lines = process.observed.hot_lines
     return [one for one in lines if one.phase not in (*MODEL_PHASES, "load_data")]
@@ -86,7 +87,8 @@ def _work_beside_the_model(process: Process) -> Delay | None:
             share, doing, step = line.share, "at one place outside the model", SLOW_STEP.remedy
         else:
             continue
-        if _is_worth_a_warning(process, share, SLOW_SHARE):
+        # At such a line the host may be waiting for the GPU, for as long as that is busy.
+        if _is_worth_a_warning(process, share - (_busy_share(process) or 0), SLOW_SHARE):
             return _delay(process, share, doing, line, step)
     return None
 

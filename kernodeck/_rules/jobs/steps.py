@@ -19,38 +19,36 @@ MIN_UNZEROED_STEPS = 3
 
 @NO_TRAINING.remark()
 @about_a_job
-def passes_fail(evidence: JobEvidence, case: Case) -> Findings:
-    for process in _finished(evidence):
-        for name in ("forward", "backward"):
-            phase, error = process.program.phase(name), process.observed.pass_error
-            failed = phase.begun - phase.finished
-            if error and failed and failed >= NEARLY_ALL * phase.begun:
-                said = error.message.partition("\n")[0][:300].rstrip(".")
-                first = private(f" The first{local(at_line(error.frames))}, was {said}.", "")
-                summary = (
-                    f"{failed} of {phase.begun} {name} passes raised an exception, "
-                    f"which the program caught.{first}"
-                )
-                step = "Let that exception through, and correct its cause."
-                yield NO_TRAINING.finding(summary, step, rank=process.rank)
-                return
-
-
-@NO_TRAINING.remark()
-@about_a_job
-def takes_no_step(evidence: JobEvidence, case: Case) -> Findings:
+def does_not_train(evidence: JobEvidence, case: Case) -> Findings:
     """Steps may be out of sight: in another process, or inside a compiled graph."""
     processes = _finished(evidence)
+    found = list(map(_passes_fail, processes))
     if not evidence.job.unwatched.pythons_with_torch and not any(map(_may_train, processes)):
-        yield from filter(None, map(_why_no_step, processes))
+        found += map(_why_no_step, processes)
+    yield from [finding for finding in found if finding][:1]
+
+
+def _passes_fail(process: Process) -> Finding | None:
+    for name in ("forward", "backward"):
+        phase, error = process.program.phase(name), process.observed.pass_error
+        failed = phase.begun - phase.finished
+        is_fruitless = process.observed.has_optimizer and not _may_train(process)
+        if error and failed and (is_fruitless or failed >= NEARLY_ALL * phase.begun):
+            said = error.message.partition("\n")[0][:300].rstrip(".")
+            first = private(f" The first{local(at_line(error.frames))}, was {said}.", "")
+            summary = (
+                f"{failed} of {phase.begun} {name} passes raised an exception, "
+                f"which the program caught.{first}"
+            )
+            step = "Let that exception through, and correct its cause."
+            return NO_TRAINING.finding(summary, step, rank=process.rank)
+    return None
 
 
 def _may_train(process: Process) -> bool:
-    program, observed = process.program, process.observed
+    program = process.program
     steps, backwards = program.phase("optimizer_step"), program.phase("backward")
-    return bool(
-        steps.finished or backwards.finished > 1 or observed.compiled or observed.pass_error
-    )
+    return bool(steps.finished or backwards.finished > 1 or process.observed.compiled)
 
 
 def _why_no_step(process: Process) -> Finding | None:
@@ -100,9 +98,17 @@ def parameters_stay(evidence: JobEvidence, case: Case) -> Findings:
         if observed.idle_steps > 1:
             summary = f"{observed.idle_steps} steps of an optimizer changed none of its"
             yield code.finding(f"{summary} sampled parameters.", rank=process.rank)
-        elif never_steps and backwards > 1 and evidence.job.exit_status == 0:
+        elif (
+            never_steps
+            and not observed.compiled
+            and backwards > 1
+            and evidence.job.exit_status == 0
+        ):
             summary = f"backward() ran {backwards} times, and no optimizer step was seen."
-            yield code.finding(summary, "Call optimizer.step().", confidence="likely")
+            step = (
+                "Call optimizer.step(). If a GradScaler has left its first steps out, run longer."
+            )
+            yield code.finding(summary, step, confidence="likely")
 
 
 def _infers(evidence: JobEvidence) -> list[Process]:
