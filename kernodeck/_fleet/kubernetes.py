@@ -106,7 +106,7 @@ class Kubernetes(ShellRoute):
         with_gpus = (
             one.name
             for one in containers
-            if any("gpu" in k for k in one.resources.get("limits", ()))
+            if any("gpu" in name or "/mig-" in name for name in one.resources.get("limits", ()))
         )
         usual = pod.metadata.annotations.get(DEFAULT_CONTAINER) or containers[0].name
         return self._container or next(with_gpus, usual)

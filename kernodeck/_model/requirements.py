@@ -13,6 +13,7 @@ class Project:
     file: str | None = None
     name: str | None = None
     requirements: tuple[str, ...] = ()
+    has_own_sources: bool = False  # It names an index, a folder or a repository for some of them.
 
 
 @dataclass(frozen=True)

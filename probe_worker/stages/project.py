@@ -23,6 +23,8 @@ ARRAY = re.compile(
     r"""^ *dependencies *= *\[((?:"(?:[^"\\]|\\.)*"|'[^']*'|#.*|[^]"'#])*)\]""", re.M
 )
 ITEM = re.compile(r"""#.*|"((?:[^"\\]|\\.)*)"|'([^']*)'""")
+OWN_SOURCE_OPTION = re.compile(r"(?:^|\s)(?:-[if]|--(?:(?:extra-)?index-url|find-links|no-index))")
+OWN_SOURCE_TABLE = re.compile(r"^\[+tool\.(?:uv\.(?:sources|index)|poetry\.source)\b", re.M)
 NAME = re.compile(r"""^ *name *= *["']([\w.-]+)""", re.M)
 
 
@@ -37,7 +39,8 @@ def read(prefix: str | None = None) -> dict[str, object]:
 
 
 def _project_in(folder: str) -> dict[str, object]:
-    table = _part(TABLE, files.read(folder, "pyproject.toml") or "")
+    settings = files.read(folder, "pyproject.toml") or ""
+    table = _part(TABLE, settings)
     file = os.path.join(folder, "requirements.txt")
     lines = _lines_of(file)
     if not lines:
@@ -52,6 +55,9 @@ def _project_in(folder: str) -> dict[str, object]:
         "file": file,
         "name": _part(NAME, table) or None,
         "requirements": list(filter(REQUIREMENT.fullmatch, without_options)),
+        "has_own_sources": bool(
+            OWN_SOURCE_TABLE.search(settings) or any(map(OWN_SOURCE_OPTION.search, lines))
+        ),
     }
 
 

@@ -6,11 +6,16 @@ import signal
 import socket
 import stat
 import subprocess
+import sys
+import threading
 
 import pytest
 
 from fixtures import package_index
 from kernodeck._fix.packages import installed
+from kernodeck._fix.search.copy import Copy
+from kernodeck._fix.search.errors import Obstacle
+from kernodeck._model.facts import Python
 from tests.fix import releases
 from tests.fix.support import SYMPY, App
 from tests.support import alive, eventually, run
@@ -117,6 +122,28 @@ def test_the_package_of_a_class_is_found_from_the_users_own_line(app):
 def test_a_module_that_only_the_project_knows(app):
     (app.home / "requirements.txt").write_text("client<2\nstrict\n")
     assert app.has(script="import client").mend()["new"] == {"client": "1.0"}
+
+
+@rig
+def test_a_name_from_the_projects_own_index_is_not_sought_on_another(app):
+    (app.home / "requirements.txt").write_text("--extra-index-url file:///own\nclient\n")
+    result = app.has(script="import client").mend()
+    assert "client may come from the project's own source" in result["said"]
+    assert app.is_unchanged
+
+
+def test_a_python_that_is_started_through_a_link_has_its_twin_in_the_copy(tmp_path):
+    (tmp_path / "env/bin").mkdir(parents=True)
+    (tmp_path / "env/bin/python").write_bytes(b"\0")
+    (tmp_path / "link").symlink_to(tmp_path / "env/bin/python")
+
+    def python_of_a_copy(executable):
+        python = Python(version="3.11.7", prefix=str(tmp_path / "env"), executable=executable)
+        return Copy(python, str(tmp_path / "copy"), threading.Event()).python
+
+    assert python_of_a_copy(str(tmp_path / "link")) == str(tmp_path / "copy/bin/python")
+    with pytest.raises(Obstacle, match="outside its environment"):
+        python_of_a_copy(sys.executable)
 
 
 @rig

@@ -22,6 +22,7 @@ class Node:
     warning: str = ""
     fails_in: str | None = None
     seconds: float = 0.0125  # For 1 GB.
+    seconds_beyond_a_pair: float | None = None
 
 
 class Scripted:
@@ -58,12 +59,13 @@ class Scripted:
 
         say("hello")
         reached = [one for one in options.get("addresses", ()) if one.startswith("10.")]
+        is_beyond_a_pair = options.get("ranks", 0) > 4
         found = {
             "port": 1,
             "store_port": 2,
             "reached": reached,
             "size": 10**9,
-            "seconds": node.seconds,
+            "seconds": (is_beyond_a_pair and node.seconds_beyond_a_pair) or node.seconds,
         }
         say("facts", section="step", data=found)
         if tuple(stages) != RANK_STAGES:
@@ -104,6 +106,12 @@ def test_nodes_that_are_all_far_below_their_ports_get_a_warning():
     result, finding = results(Node(1, seconds=0.1), Node(2, seconds=0.1))[0]
     assert (result.state, finding.code, finding.severity) == ("good", "network_slow", "warning")
     assert "reach 15 GB/s in pairs, on links that carry 100 GB/s" in finding.summary
+
+
+def test_fast_pairs_do_not_hide_a_slow_link_between_them():
+    result, finding = results(*(Node(n, seconds_beyond_a_pair=0.175) for n in range(1, 5)))[0]
+    assert (result.state, finding.severity) == ("good", "warning")
+    assert "reach 10 GB/s all together" in finding.summary
 
 
 def test_nccls_own_warning_gives_the_step():

@@ -82,6 +82,13 @@ def test_pods_meet_pods_of_other_machines():
     assert on_one.next_round() == [("p0", "p1")]
 
 
+def test_pods_that_share_a_machines_card_are_not_slow():
+    search = Search({f"p{n}": Member("gpu", f"m{max(n, 1)}") for n in range(8)})
+    while groups := search.next_round():
+        search.record([Trial(one, None, 50 if {"p0", "p1"} & set(one) else 100) for one in groups])
+    assert (search.standing().at_fault, len(search.standing().good)) == (set(), 8)
+
+
 def test_the_last_collective_is_repeated_without_a_node_that_dropped_out_of_it():
     search = Search({node: Member("gpu", node) for node in names(4)})
     search.record([Trial(pair, None, 100) for pair in search.next_round()])

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kernodeck._fix import tree
-from kernodeck._fix.search.errors import Impossible, Interrupted
+from kernodeck._fix.search.errors import Impossible, Interrupted, Obstacle
 from kernodeck._gpu.tables import numbers
 from kernodeck._model.facts import Python
 from kernodeck._packages.shell import real_path
@@ -25,7 +25,7 @@ AT_THE_TOP = ("pyvenv.cfg", "pip.conf", "pip.ini", "python*.*", "*.dll", "*.pyd"
 SITES = ("lib*/*/site-packages", "Lib/site-packages")
 PROGRAM_FOLDERS = ("bin", "Scripts")
 CODE = re.compile(r"\.(pyc?|pyd|so[.\d]*|dll|dylib|a|h|hpp|cuh|js)$")
-LARGE = 1 << 20
+LARGE, MAX_LINKS = 1 << 20, 40
 GUARD = "_kernodeck_copy_on_write"
 
 
@@ -37,7 +37,16 @@ class Copy:
         on_top = (path for one in AT_THE_TOP for path in glob.glob(one, root_dir=self._original))
         self._wanted = tree.scan(self._original, map(os.path.normpath, on_top))
         self._made: dict[str, str | None] = {}  # The signature that each file had when it was made.
-        self.python = self.twin_of(real_path(python.executable or ""))
+        self.python = self._twin_of_python(real_path(python.executable or ""))
+
+    def _twin_of_python(self, path: str) -> str:
+        """It may have been started through a link that lies elsewhere, such as ~/bin/python."""
+        for _ in range(MAX_LINKS):
+            if (twin := self.twin_of(path)) != path:
+                return twin
+            if os.path.islink(path):
+                path = os.path.join(os.path.dirname(path), os.readlink(path))
+        raise Obstacle("Its Python lies outside its environment, so a copy would not be used.")
 
     def twin_of(self, path: str) -> str:
         """The same place in the copy, if this path is in the environment. Else the path itself."""

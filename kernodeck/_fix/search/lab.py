@@ -66,9 +66,19 @@ class Lab:
         pins = {n: v for n, v in pins.items() if self._constraints.start.versions.get(n) != v}
         if of_the_build := [n for n in pins if is_of_the_build(n) or n in self._constraints.fixed]:
             raise Impossible(f"it would change {of_the_build[0]}")
+        if private := next(filter(self._may_be_the_projects_own, pins), None):
+            raise Impossible(
+                f"{private} may come from the project's own source: install it yourself"
+            )
         if strange := next(filter(self._may_be_a_strangers, pins), None):
             raise Impossible(f"the index lacks the installed {strange}, so its own may be another")
         return State(tuple(sorted(pins.items())))
+
+    def _may_be_the_projects_own(self, name: str) -> bool:
+        """The search does not use the sources in a project's files, so it could get a stranger's."""
+        is_new = name not in self._constraints.start.versions and not module_named(name)
+        project = self._constraints.project
+        return is_new and project.has_own_sources and name in project.requirements
 
     def _may_be_a_strangers(self, name: str) -> bool:
         """Anyone can publish a package under the name of one that came from a private index."""

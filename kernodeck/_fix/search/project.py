@@ -17,6 +17,7 @@ from probe_worker.stages import project
 class Project:
     path: str | None = None
     requirements: dict[str, Requirement] = field(default_factory=dict)
+    has_own_sources: bool = False
 
     def forbids(self, name: str, version: str) -> bool:
         return name in self.requirements and rules_out(self.requirements[name], version)
@@ -26,4 +27,4 @@ def find(prefix: str, python: Python) -> Project:
     """The same project that a check of this environment reads."""
     found = load(model.Project, project.read(prefix))
     lines = in_force(found.requirements, python)
-    return Project(found.file, {normalized(one.name): one for one in lines})
+    return Project(found.file, {normalized(one.name): one for one in lines}, found.has_own_sources)

@@ -177,7 +177,10 @@ class Search:
             return replace(candidate, state=state)
         wishes = idea.wishes(self._lab.resolver)
         if idea.is_divisible:
-            wishes = self._grantable(node.wishes, list(wishes.items()))
+            granted = self._grantable(node.wishes, list(wishes.items()))
+            wishes = (
+                wishes if granted == node.wishes else granted
+            )  # Then the resolver says why not.
         wishes = {**node.wishes, **wishes}
         return replace(candidate, wishes=wishes, state=self._lab.resolve(wishes))
 

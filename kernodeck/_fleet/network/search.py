@@ -5,7 +5,7 @@ nodes, and passed with none. One failure alone may be the partner's, or chance.
 """
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -53,7 +53,12 @@ class Standing(NamedTuple):
 
 class Search:
     def __init__(self, members: Mapping[str, Member]) -> None:
-        self.members = members
+        # Pods on one machine share its card, and so are slower than those that have their own.
+        sharing = Counter(member.machine for member in members.values())
+        self.members = {
+            node: member._replace(kind=(member.kind, sharing[member.machine]))
+            for node, member in members.items()
+        }
         self.pairs: list[Trial] = []
         self.together: Trial | None = None  # The good nodes in one collective.
         self.culprits: dict[str, Trial] = {}

@@ -194,10 +194,14 @@ class _Judge:
             step = "Test again. If it recurs, have the switches between the two checked."
             yield replace(faults.unplaced(meeting, opening, step), severity="warning")
         usual, link = self._now.usual.get(self._search.members[node].kind), _link_rate(side)
-        if usual and link and usual < LINK_SHARE * min(link, _most_of_transport(side)):
+        # Pairs are neighbours, so only the collective of all need cross a slow link between switches.
+        speeds = {"in pairs": usual, "all together": self._together and self._together.bytes_per_s}
+        least = LINK_SHARE * min(link or 0, _most_of_transport(side))
+        slow = [(speed, how) for how, speed in speeds.items() if speed and speed < least]
+        for speed, how in slow[:1]:
             yield faults.NETWORK_SLOW.finding(
-                f"Nodes like this one reach {rate(usual, 'B/s')} in pairs, on links that carry "
-                f"{rate(link, 'B/s')}. No one node is to blame.",
+                f"Nodes like this one reach {rate(speed, 'B/s')} {how}, on links that carry "
+                f"{rate(link or 0, 'B/s')}. No one node is to blame.",
                 "Look for other traffic, and for a limit in the switches or the provider's plan.",
                 severity="warning",
                 action="investigate",
