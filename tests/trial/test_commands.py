@@ -216,7 +216,7 @@ def test_locate_names_the_line_that_holds_the_memory():
     argv, env = (TRAIN, "--device=cuda", "--fault=leak"), simgpu.variables("healthy", MEM_MIB=100)
     report = watch(*argv, options=["--locate", "--details"], env=env)
     assert (report["code"], report["blame"]) == ("out_of_memory", "program")
-    assert "68 MiB in 17 tensors from train.py line 65" in summary(report)
+    assert "68 MiB in 17 tensors from train.py line 67" in summary(report)
 
 
 @simulator

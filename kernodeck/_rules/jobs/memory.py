@@ -109,7 +109,8 @@ def out_of_memory(general: Finding, evidence: JobEvidence, raised: Raised) -> Fi
         summary += " A smaller batch does not help."
         step = next(_changes(need, ENOUGH_SHARE * room))
     else:
-        account = f"{need}, and the GPU has {size(total)}." if need and total else ""
+        is_telling = need and total and need.total >= 1
+        account = f"{need}, and the GPU has {size(total or 0)}." if is_telling else ""
         return _filled_by_the_rest(general, evidence, raised, account)
     summary = f"The GPU ran out of memory. {summary}"
     return replace(OUT_OF_MEMORY.finding(summary, step, action="change_code"), _tier=general._tier)
