@@ -218,7 +218,8 @@ def test_the_table_of_moves_agrees_with_real_torch(python):
     version, found = json.loads(output)
     moves = {name: next(m for m in all_moves() if re.fullmatch(m.names, name)) for name in names}
     assert found == {
-        name: (numbers(version) >= numbers(m.release)) == m.is_new for name, m in moves.items()
+        name: (numbers(version) >= numbers(m.release)) == bool(m.added_in)
+        for name, m in moves.items()
     }
 
 

@@ -131,6 +131,8 @@ KUBECTL_LOST_THE_POD = pattern(
     "error from server",
     "unable to upgrade connection",
     "error dialing backend",
+    "error sending request",
+    "dial tcp",
     "unable to connect to the server",
     "the connection to the server",
     "error reading from error stream",
