@@ -188,6 +188,7 @@ def test_a_slow_check_gets_the_time_that_the_others_left(tmp_path):
     assert check(device="cpu", imports=["slow", *others], env=env, timeout=25).code == "cpu_ok"
 
 
+@pytest.mark.rig
 def test_one_extension_hides_no_other(tmp_path, short_limits):
     install(tmp_path, "triton", "import time; time.sleep(100)")
     install(tmp_path, "xformers", "import os; os.abort()")

@@ -61,6 +61,7 @@ def test_faults_of_the_set_up(tmp_path, make_venv):
 
 @simulator
 @pytest.mark.parametrize(("scenario", "mask"), [("healthy", CANARY), ("one-lost-of-4", "0,1,2")])
+@pytest.mark.rig
 def test_masks_and_uuids(scenario, mask):
     env = {**simgpu.variables(scenario), "CUDA_VISIBLE_DEVICES": mask}
     assert_clean(("--python", TORCH_PYTHON), env=env)

@@ -91,7 +91,6 @@ EVERYDAY = (
     "arch-too-old",
     "oom",
     "ecc",
-    "sync-hang",
     "wrong-matmul",
     "wrong-gradient",
     "one-lost-of-4",
@@ -208,6 +207,7 @@ def test_a_bad_allocator_setting_is_proved():
     assert finding.fix == "unset PYTORCH_CUDA_ALLOC_CONF"
 
 
+@pytest.mark.rig
 def test_a_stub_on_the_library_path_is_proved(tmp_path):
     (tmp_path / "stub.c").write_text(
         "int cuInit(void) { return 34; }\n"

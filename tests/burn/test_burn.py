@@ -60,6 +60,7 @@ def said(report):
 @pytest.mark.skipif(
     (usable_cores() or 0) < 2, reason="speed is judged only with a core for each GPU"
 )
+@pytest.mark.rig
 def test_the_hot_and_the_slow_one(tmp_path):
     hot = "temperature@0=91,clock-limits@0=0x60,clock@0=700"
     # The host hears late of each batch's end, which must not show in the speed.

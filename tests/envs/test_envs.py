@@ -181,6 +181,7 @@ def test_a_folder_with_the_users_name_is_not_shared(monkeypatch):
     assert list(map(short_name, paths)) == [".venv", "home"]
 
 
+@pytest.mark.rig
 def test_one_table_with_a_hung_and_a_broken_one(tmp_path, make_venv):
     with_torch(make_venv("work/a hung one"), first="import time; time.sleep(100)")
     with_torch(make_venv("work/café 日本"))

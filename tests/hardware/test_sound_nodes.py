@@ -88,6 +88,7 @@ def test_a_cgroup_is_not_mended_by_joining_a_group(facts, words):
 
 @linux
 @pytest.mark.parametrize("all_devices", [False, True])
+@pytest.mark.rig
 def test_kernels_that_load_from_a_slow_disk_are_no_hang(all_devices, short_limits):
     loading = "while True: open(os.__file__, 'rb').read(); time.sleep(0.005)"
     env = {**fake("rocm", synchronize=loading), "FAKE_COUNT": "2"}

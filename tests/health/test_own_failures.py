@@ -81,6 +81,7 @@ def test_serve_goes_on_with_more_idle_clients_than_it_has_files(tmp_path):
     assert (server.process.returncode, len(server.log.read_text().splitlines())) == (0, 3)
 
 
+@pytest.mark.rig
 def test_a_slow_start_drains_no_node(tmp_path):
     python = script(tmp_path / "python", f'sleep 3.4; exec {TORCH_PYTHON} "$@"')
     arguments = ("health", "--quick", "--python", python, "--convention", "slurm", "--timeout", "5")

@@ -245,6 +245,7 @@ def test_the_follow_up_check_can_be_interrupted(tmp_path):
     assert json.loads(parent.communicate(timeout=20)[0])["code"] == "interrupted"
 
 
+@pytest.mark.rig
 def test_a_missing_main_guard_is_not_a_lack_of_ram(tmp_path):
     (tmp_path / "t.py").write_text(
         "import torch\n"

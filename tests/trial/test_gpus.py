@@ -42,7 +42,7 @@ def gpus_with(call, calls):
         ("second_gpu", {1}),
         pytest.param("two_gpus", {1, 2}, marks=rig),
         pytest.param("background_thread", {1}, marks=rig),
-        ("long_collective", {1}),
+        pytest.param("long_collective", {1}, marks=rig),
         pytest.param("long_capture", {0}, marks=rig),
         pytest.param("capture_in_a_rank", {1}, marks=rig),
     ],
@@ -129,6 +129,7 @@ def test_the_check_after_a_failure_tests_the_gpu_that_failed(case, fault, code, 
     assert [one["index"] for one in report["devices"] if one["status"] == "failed"] == [gpu]
 
 
+@pytest.mark.rig
 def test_an_unknown_cause_does_not_clear_the_programs_code(tmp_path):
     (tmp_path / "a.py").write_text(
         "import torch\ntorch.ones(1, device='cuda')\n"

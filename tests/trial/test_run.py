@@ -45,7 +45,9 @@ def test_a_healthy_program_earns_nothing_and_computes_the_same(tmp_path):
         ("dtype", "dtype_mismatch", None, 1, "forward"),
         pytest.param("nan", "non_finite_loss", None, 0, None, marks=pytest.mark.rig),
         ("crash", "program_crash", None, None, "range:prepare"),
-        ("stall", "program_stalled", None, None, "range:prepare"),
+        pytest.param(
+            "stall", "program_stalled", None, None, "range:prepare", marks=pytest.mark.rig
+        ),
         pytest.param("leak", "program_ok", "memory_growth", 0, None, marks=pytest.mark.rig),
         pytest.param(
             "no-step", "program_ok", "parameters_not_updated", 0, None, marks=pytest.mark.rig
