@@ -8,7 +8,6 @@ from typing import BinaryIO
 
 from xopen import xopen
 
-from kernodeck._logs import flight_dumps
 from kernodeck._support import decoding
 from kernodeck._support.errors import UsageError
 
@@ -18,6 +17,7 @@ _LOG_NAME = re.compile(
     r"(?i)(?:\.(?:log|out|err|txt|stdout|stderr|output|error|ipynb|[oe]\d+)(?:[.-][\w-]*\d)?"
     r"|(?:^|[._-])(?:log|stdout|stderr|syslog|dmesg|messages)(?:[._-]?\d+)*)(?:\.(?:gz|bz2|xz|zst))?$"
 )
+DUMP_NAME = re.compile(r"(?i)(?:rank|trace)[-_]?(\d{1,6})(?:\.json)?(?:\.(?:gz|bz2|xz|zst))?$")
 _NOT_OF_THE_JOB = ("site-packages", "node_modules", "__pycache__")
 _RANK_IN_NAME = re.compile(r"(?i)(?<![a-z])(?<!local.)(?<!node.)(?<!lora.)rank[-_=]?(\d{1,6})\b")
 
@@ -36,11 +36,17 @@ def logs_in(folder: str) -> list[str]:
 
 def _is_of_the_job(path: str) -> bool:
     """A rank's metrics and predictions are named like its flight recorder's dump."""
-    if flight_dumps.NAME.search(path):
+    if DUMP_NAME.search(path):
         with suppress(UsageError):
-            if flight_dumps.is_dump(next(text_of(path), "")):
+            if is_a_dump(next(text_of(path), "")):
                 return True
     return bool(_LOG_NAME.search(os.path.basename(path)))
+
+
+def is_a_dump(start: str) -> bool:
+    """Whether a file that starts so is a JSON dump of torch's flight recorder."""
+    keys = ('"collective_seq_id"', '"pg_config"', '"pg_status"')
+    return bool(re.match(r'\s*\{\s*"', start)) and any(key in start for key in keys)
 
 
 def _refuse(error: OSError) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from kernodeck._engine import engine
+from kernodeck._logs.files import DUMP_NAME
 from kernodeck._model.event import Event
 from kernodeck._model.job import Identity, Job, JobEvidence, Process
 from kernodeck._model.loading import load
@@ -20,7 +21,6 @@ from kernodeck._support.errors import UsageError
 from probe_worker.watch.flight_recorder import groups_in
 
 MAX_MIB = 64
-NAME = re.compile(r"(?i)(?:rank|trace)[-_]?(\d{1,6})(?:\.json)?(?:\.(?:gz|bz2|xz|zst))?$")
 _LAST_NUMBER = re.compile(r"(\d{1,6})\D*$")
 
 
@@ -29,14 +29,9 @@ class Dump(NamedTuple):
     is_waiting: bool  # Whether it has a collective that has not finished.
 
 
-def is_dump(start: str) -> bool:
-    keys = ('"collective_seq_id"', '"pg_config"', '"pg_status"')
-    return bool(re.match(r'\s*\{\s*"', start)) and any(key in start for key in keys)
-
-
 def read(path: str, chunks: Iterator[str]) -> Dump:
     """A dump does not say whose it is. torch puts the rank at the end of the file's name."""
-    numbered = NAME.search(path) or _LAST_NUMBER.search(os.path.basename(path))
+    numbered = DUMP_NAME.search(path) or _LAST_NUMBER.search(os.path.basename(path))
     if not numbered:
         raise UsageError("a flight recorder's dump needs its rank in its name, as in rank3.json")
     text = ""

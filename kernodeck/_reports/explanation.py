@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from kernodeck._engine.links import Judged
-from kernodeck._logs import files, flight_dumps, notebooks, own_output, smi_query, verdict
+from kernodeck._logs import files, notebooks, own_output, smi_query, verdict
 from kernodeck._logs.excerpts import Excerpt, excerpt_of, excerpt_of_lines
 from kernodeck._logs.smi_health import with_gpu_health
 from kernodeck._model.evidence import Shell
@@ -29,21 +29,23 @@ def explain_stream(source: str | BinaryIO, shell: Shell, name: str = "") -> Expl
     head, report = saved.read_report(chunks, salvage=True)
     if report is not None:
         return Explanation("report", *saved.findings_in(report))
-    if flight_dumps.is_dump(head[0]):
+    if files.is_a_dump(head[0]):
         raise UsageError("it is one rank's flight recorder dump. Name the folder of all the ranks'")
     excerpt, reading = _read(name, itertools.chain(head, chunks), shell)
-    found = _of_logs([reading])
+    found = _explained(verdict.judge([reading]), [reading])
     findings = own_output.with_quoted_verdict(found.findings, excerpt, name)
     return replace(found, code=findings[0].code if findings else None, findings=findings)
 
 
 def explain_files(paths: Sequence[str], shell: Shell) -> Explanation:
     """The logs and dumps of one job. Among several, one that is empty or binary is passed over."""
+    from kernodeck._logs import flight_dumps  # One log does without the model of a job.
+
     readings, dumps = [], []
     for path in paths:
         try:
             start, chunks = _peeked(files.text_of(path))
-            if flight_dumps.is_dump(start):
+            if files.is_a_dump(start):
                 dumps.append(flight_dumps.read(path, chunks))
             else:
                 readings.append(_read(path, chunks, shell)[1])
@@ -53,7 +55,10 @@ def explain_files(paths: Sequence[str], shell: Shell) -> Explanation:
             raise UsageError(f"{path!r}: {error}") from None
     if not (readings or dumps):
         raise UsageError("each of these files is empty or binary")
-    return _of_logs(readings, dumps)
+    found = verdict.judge(readings)
+    if dumps:
+        found = verdict.with_recorded(found, flight_dumps.findings_in(dumps))
+    return _explained(found, readings, len(dumps))
 
 
 def _peeked(chunks: Iterator[str]) -> tuple[str, Iterator[str]]:
@@ -77,12 +82,9 @@ def _excerpt(chunks: Iterator[str]) -> Excerpt:
     return excerpt_of(chunks)
 
 
-def _of_logs(
-    readings: Sequence[verdict.Reading], dumps: Sequence[flight_dumps.Dump] = ()
+def _explained(
+    found: verdict.Verdict, readings: Sequence[verdict.Reading], dumps: int = 0
 ) -> Explanation:
-    found = verdict.judge(readings)
-    if dumps:
-        found = verdict.with_recorded(found, flight_dumps.findings_in(dumps))
     findings, root = tuple(map(untrusted.with_safe_commands, found.findings)), found.root
 
     def ranks(events: Sequence[Judged]) -> tuple[int, ...]:
@@ -91,7 +93,7 @@ def _of_logs(
 
     alike = (one.event.quote for one in (root, *found.alike) if one)
     job = JobSummary(
-        files=len(readings) + len(dumps),
+        files=len(readings) + dumps,
         advice=verdict.advice_for(findings[0]) if findings else None,
         ranks_alike=ranks(found.alike),
         ranks_affected=ranks(found.victims),

@@ -7,9 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from kernodeck._check.build_report import diagnose
-from kernodeck._jobs.verdict import judge_job
 from kernodeck._model.evidence import Evidence
-from kernodeck._model.job import Job, JobEvidence
 from kernodeck._model.loading import load
 from kernodeck._model.report import SCHEMA_VERSION, Confidence, Finding, Severity, to_data
 from kernodeck._model.run import Run, Word
@@ -116,6 +114,9 @@ def _of_the_job(details: dict[str, Any]) -> tuple[Finding, ...]:
     """They do not replace the saved verdict, which also rests on the job's output and files."""
     if "job" not in details:
         return ()
+    from kernodeck._jobs.verdict import judge_job  # A log passes through this module too.
+    from kernodeck._model.job import Job, JobEvidence
+
     job = untrusted.without_free_text(load(Job, details["job"]))
     return judge_job(JobEvidence(job=job)).findings
 
