@@ -31,7 +31,7 @@ print("measured", statistics.fmean(times[20:]), *resident)
 # A step sleeps for most of its 10 ms, as a host does that waits for its GPU. The time is the wall
 # clock's, so that waiting for the other rank and for the hooks' thread counts too.
 TWO_RANKS = """
-import time, torch, torch.distributed as dist
+import os, time, torch, torch.distributed as dist
 dist.init_process_group("gloo")
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8))
 optimizer, times = torch.optim.SGD(model.parameters(), lr=1e-6), []
@@ -42,9 +42,9 @@ for inputs in torch.utils.data.DataLoader(torch.randn(420, 8)):
     model(inputs).sum().backward()
     optimizer.step()
 if dist.get_rank() == 0:
-    print("measured", (times[-1] - times[19]) / 400)
-del model  # It holds the group, whose threads can abort a Python that is shutting down.
-dist.destroy_process_group()
+    print("measured", (times[-1] - times[19]) / 400, flush=True)
+dist.barrier()
+os._exit(0)  # gloo's threads can abort a Python that is shutting down.
 """
 # One import of torch, and 64 forks of it that each take steps for a few seconds.
 MANY_RANKS = """
