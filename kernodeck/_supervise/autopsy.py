@@ -5,9 +5,9 @@ import signal
 import struct
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -18,44 +18,58 @@ MIN_CPU_S = 0.03  # Less than this between two readings is idling.
 MIN_READ = 64 << 10  # Bytes. A driver's own threads read a few from their pipes.
 
 
-def find_worker(root: int, claimed: int | None) -> psutil.Process | None:
-    """The process with the id in the hello, if it is ours. Behind ssh or docker it is not."""
-    tree = [psutil.Process(root), *psutil.Process(root).children(recursive=True)]
-    return next((process for process in tree if process.pid == (claimed or root)), None)
+class Effort(NamedTuple):
+    """What a process has done so far."""
+
+    cpu_s: float
+    bytes_read: int
+    is_stopped: bool
 
 
-def effort(root: int, claimed: int | None) -> tuple[float, int] | None:
-    process = find_worker(root, claimed)
-    return _effort(process) if process else None
+def find_workers(root: int, claimed: Sequence[int | None]) -> list[psutil.Process | None]:
+    """The process of each id from a hello, if it is ours. Behind ssh or docker it is not."""
+    ours = {process.pid: process for process in (psutil.Process(root), *descendants(root))}
+    return [ours.get(pid or root) for pid in claimed]
 
 
-def _effort(process: psutil.Process) -> tuple[float, int]:
-    """CPU seconds and bytes read so far."""
-    times, read = process.cpu_times(), 0
+def effort(process: psutil.Process) -> Effort | None:
+    """None if it has ended."""
+    try:
+        times, is_stopped = process.cpu_times(), _is_stopped(process)
+    except psutil.Error:
+        return None
+    read = 0
     if sys.platform != "darwin":
         with suppress(psutil.Error):
             counters = process.io_counters()
             read = counters.read_bytes + getattr(counters, "read_chars", 0)
-    return times.user + times.system, read
+    return Effort(times.user + times.system, read, is_stopped) if lives(process) else None
 
 
-def examine(
-    process: psutil.Process,
-    before: tuple[float, int] | None,
-    found: dict[str, Any],
-    has_timer: bool,
-) -> None:
+def _is_stopped(process: psutil.Process) -> bool:
+    return process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+
+
+def progress(efforts: Sequence[Effort], is_talking: bool | None) -> dict[str, bool | None]:
+    """What its readings, the earliest first, show of a process. The keys are fields of `Run`."""
+    if not efforts:
+        return {"advancing": is_talking}
+    first, last = efforts[0], efforts[-1]
+    if last.is_stopped:
+        return {"stopped": True, "advancing": False}
+    if len(efforts) == 1:
+        return {"advancing": is_talking}
+    read = last.bytes_read - first.bytes_read
+    is_busy = last.cpu_s - first.cpu_s >= MIN_CPU_S or read > 0
+    return {"advancing": is_talking or is_busy, "reading": read >= MIN_READ}
+
+
+def examine(process: psutil.Process, found: dict[str, Any], has_timer: bool) -> None:
     """Add to `found` as each fact comes, so that a read that blocks loses only the rest."""
-    stopped = process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
-    found["stopped"] = stopped
-    if before:
-        cpu_s, read = _effort(process)
-        busy = cpu_s - before[0] >= MIN_CPU_S or read > before[1]
-        found["advancing"] = not stopped and (found["advancing"] or busy)
-        found["reading"] = not stopped and read - before[1] >= MIN_READ
+    is_stopped = _is_stopped(process)
     with suppress(OSError, psutil.Error):
         found["library"] = culprit(native_stack(process))
-    if (stopped or not has_timer) and sys.platform != "win32":
+    if (is_stopped or not has_timer) and sys.platform != "win32":
         # No timer will print its stack. A pending abort does, before it runs any further.
         found["aborted"] = True
         process.send_signal(signal.SIGABRT)

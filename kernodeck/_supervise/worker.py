@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from kernodeck._model.plan import Target
 from kernodeck._model.run import Ending, Run
 from kernodeck._supervise import launch
 from kernodeck._supervise.bounded import bounded
-from kernodeck._supervise.journal import PartName
+from kernodeck._supervise.journal import Journal, PartName
 from kernodeck._supervise.process import PLATFORM, Process
 from kernodeck._supervise.transcript import Transcript, new_marker
 from probe_worker.protocol import Job
@@ -19,7 +20,7 @@ from probe_worker.protocol import Job
 T = TypeVar("T")
 
 # Seconds around a worker's deadline. With KILL_WAIT_S they stay well inside the promised 2 s.
-FIRST_READING_S = -1.0  # Note its CPU time and I/O, to tell slow from stuck.
+FIRST_READING_S = -1.0  # From here on, note its CPU time and I/O, to tell slow from stuck.
 LOOK_S = 0.25  # The bound on each look at it from outside.
 STACK_DUMP_S = 0.3  # Its own timer prints the Python stack and exits.
 GIVE_UP_S = 0.5
@@ -40,7 +41,8 @@ class Worker:
         self.process: Process | None = None
         self.deadline, self._has_timer = deadline, math.isfinite(deadline)
         self._target, self.job = target, job
-        self._effort: dict[int | None, tuple[float, int] | None] = {}  # By process id.
+        self._efforts: dict[Journal, list[Any]] = defaultdict(list)  # Its own, and its parts'.
+        self._next_reading_s = FIRST_READING_S
         self._stuck: list[tuple[PartName | None, Any]] = []  # Overdue parts and their processes.
         self._started: list[Any] = []  # Its descendants when time ran out.
         self.parts: dict[PartName, Run] = {}
@@ -103,9 +105,10 @@ class Worker:
             self.end("timeout")
         elif late >= 0:
             self._examine()
-        elif late >= FIRST_READING_S and self._has_timer and self.job.autopsy and not self._effort:
-            self._effort = dict.fromkeys(journal.pid for journal in self.journal.unfinished())
-            self._effort |= self._look(self._efforts) or {}
+        elif self._next_reading_s <= late < -LOOK_S and self.job.autopsy:
+            # A busy machine can make any one look fail, and work that nobody saw passes for a hang.
+            self._next_reading_s = late + LOOK_S
+            self._look(self._note_efforts)
 
     def _notice_a_pause(self) -> None:
         now = time.monotonic()
@@ -113,8 +116,15 @@ class Worker:
             self._resumed_at = now
         self._stepped_at = now
 
-    def _efforts(self, autopsy: Any, root: int) -> dict[int | None, tuple[float, int] | None]:
-        return {pid: autopsy.effort(root, pid) for pid in self._effort}
+    def _note_efforts(self, autopsy: Any, root: int) -> list[tuple[Journal, Any]]:
+        """Returns the process of each journal that is not finished."""
+        journals = self.journal.unfinished()
+        processes = autopsy.find_workers(root, [journal.pid for journal in journals])
+        found = [pair for pair in zip(journals, processes, strict=True) if pair[1]]
+        for journal, process in found:
+            if effort := autopsy.effort(process):
+                self._efforts[journal].append(effort)
+        return found
 
     def _read(self) -> bool:
         assert self.process
@@ -143,20 +153,24 @@ class Worker:
             journal.close()
             talking = time.monotonic() - journal.heard_at < -FIRST_READING_S
             journal.overdue = {"advancing": talking if journal.greeted else None}
-        part_of = {id(journal): part for part, journal in self.journal.parts.items()}
+        if not self.job.autopsy:
+            return
+        from kernodeck._supervise.autopsy import progress
 
-        def look(autopsy: Any, root: int) -> None:
-            # Its own timer is about to end it, and its children cannot be traced after that.
-            self._started = autopsy.descendants(root)
-            found = [(journal, autopsy.find_worker(root, journal.pid)) for journal in journals]
-            self._stuck = [(part_of.get(id(j)), process) for j, process in found if process]
-            for journal, process in found:
-                before = self._effort.get(journal.pid)
-                if process:
-                    autopsy.examine(process, before, journal.overdue, self._has_timer)
+        self._look(self._look_closely)
+        for journal in journals:
+            assert journal.overdue
+            journal.overdue |= progress(self._efforts[journal], journal.overdue["advancing"])
 
-        if self.job.autopsy:
-            self._look(look)
+    def _look_closely(self, autopsy: Any, root: int) -> None:
+        """The stacks come last: they take longest, and only name a place."""
+        # Its own timer is about to end it, and its children cannot be traced after that.
+        self._started = autopsy.descendants(root)
+        found = self._note_efforts(autopsy, root)
+        part_of = {journal: part for part, journal in self.journal.parts.items()}
+        self._stuck = [(part_of.get(journal), process) for journal, process in found]
+        for journal, process in found:
+            autopsy.examine(process, journal.overdue, self._has_timer)
 
     def end(self, ending: Ending) -> None:
         """Settle the outcome and kill what is left."""

@@ -1,10 +1,14 @@
 """A slow start, or what one process lacks, is no fault of the node."""
 
+import time
+
 import pytest
 
 from kernodeck._check.build_report import diagnose
 from kernodeck._check.health import health_of
 from kernodeck._model.plan import STAGES
+from kernodeck._supervise import autopsy
+from kernodeck._supervise.worker import LOOK_S, Worker
 from tests.diagnose.recorded import NO_GPUS, cause, cuda_error, driver, evidence
 from tests.support import check, fake, linux
 
@@ -86,12 +90,36 @@ def test_a_cgroup_is_not_mended_by_joining_a_group(facts, words):
     assert words in finding.fix
 
 
+LOADING = "while True: open(os.__file__, 'rb').read(); time.sleep(0.005)"
+
+
+@linux
+@pytest.mark.parametrize("slow_call", ["native_stack", "descendants"])
+@pytest.mark.rig
+def test_gpus_that_the_last_look_does_not_reach_are_not_hung(slow_call, monkeypatch, short_limits):
+    """As on a busy node with many GPUs."""
+    real, examine = getattr(autopsy, slow_call), Worker._examine
+
+    def slowly(*arguments):
+        time.sleep(2 * LOOK_S)
+        return real(*arguments)
+
+    def examine_slowly(worker):
+        monkeypatch.setattr(autopsy, slow_call, slowly)
+        examine(worker)
+
+    monkeypatch.setattr(Worker, "_examine", examine_slowly)
+    env = {**fake("rocm", synchronize=LOADING), "FAKE_COUNT": "2"}
+    report = check(env=env, all_devices=True, timeout=2 * short_limits)
+    assert (report.code, health_of(report, strict=False).node_fault) == ("compute_timeout", False)
+    assert [part.run.reading for part in report._evidence.gpu_parts] == [True, True]
+
+
 @linux
 @pytest.mark.parametrize("all_devices", [False, True])
 @pytest.mark.rig
 def test_kernels_that_load_from_a_slow_disk_are_no_hang(all_devices, short_limits):
-    loading = "while True: open(os.__file__, 'rb').read(); time.sleep(0.005)"
-    env = {**fake("rocm", synchronize=loading), "FAKE_COUNT": "2"}
+    env = {**fake("rocm", synchronize=LOADING), "FAKE_COUNT": "2"}
     report = check(env=env, all_devices=all_devices, timeout=2 * short_limits)
     assert (report.code, health_of(report, strict=False).node_fault) == ("compute_timeout", False)
     assert report._failed_run.reading
