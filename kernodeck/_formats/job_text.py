@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from kernodeck._formats import job_words, text, training_text
 from kernodeck._formats.rank_table import rank_table, stack_lines
 from kernodeck._formats.table import table
-from kernodeck._model.job import Phase, Program
 from kernodeck._model.program import ProgramReport, RankRow
 from kernodeck._model.text import printable
+from kernodeck._model.training import Phase, Program
 from kernodeck._model.units import duration, size
 from kernodeck._ranks.rank_stacks import locate
 

@@ -8,10 +8,17 @@ from kernodeck._formats.plot import sparkline
 from kernodeck._formats.rank_table import rank_table
 from kernodeck._formats.table import table
 from kernodeck._formats.text import Style
-from kernodeck._model.job import Process, Program
+from kernodeck._model.process import Process
 from kernodeck._model.program import ProgramReport
 from kernodeck._model.text import printable
-from kernodeck._model.training import OUTSIDE_ANY_PHASE, Holding, LossCurve, MemoryPart, mib_of
+from kernodeck._model.training import (
+    OUTSIDE_ANY_PHASE,
+    Holding,
+    LossCurve,
+    MemoryPart,
+    Program,
+    mib_of,
+)
 from kernodeck._model.units import duration, size
 from kernodeck._ranks.rank_stacks import locate
 

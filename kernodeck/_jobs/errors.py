@@ -11,7 +11,8 @@ from kernodeck._logs import verdict as logs
 from kernodeck._logs.excerpts import excerpt_of
 from kernodeck._logs.tracebacks import links_in
 from kernodeck._model.event import Event
-from kernodeck._model.job import JobEvidence, Process, Raised
+from kernodeck._model.job import JobEvidence
+from kernodeck._model.process import Process, Raised
 from kernodeck._model.report import Finding
 from kernodeck._model.run import Link
 from kernodeck._model.text import local, private

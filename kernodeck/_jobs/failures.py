@@ -7,7 +7,8 @@ from typing import Literal
 
 from kernodeck._engine.root import choose_root
 from kernodeck._model.event import Event, Role
-from kernodeck._model.job import Job, Process, Raised
+from kernodeck._model.job import Job
+from kernodeck._model.process import Process, Raised
 
 # How a failure follows from another rank's fault, if it does.
 Consequence = Literal["peer_lost", "timeout"] | None

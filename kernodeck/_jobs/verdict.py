@@ -10,7 +10,8 @@ from kernodeck._engine import engine
 from kernodeck._jobs.errors import ErrorJudge
 from kernodeck._jobs.failures import Failures, ProcessFailure, failures_of
 from kernodeck._model.event import Event, Kind
-from kernodeck._model.job import Job, JobEvidence, Process, Raised
+from kernodeck._model.job import Job, JobEvidence
+from kernodeck._model.process import Process, Raised
 from kernodeck._model.program import ProgramReport, RankRow, RankState
 from kernodeck._model.report import Execution, Finding, Report
 from kernodeck._model.run import Frame

@@ -11,8 +11,9 @@ import orjson
 from kernodeck._engine import engine
 from kernodeck._logs.files import DUMP_NAME
 from kernodeck._model.event import Event
-from kernodeck._model.job import Identity, Job, JobEvidence, Process
+from kernodeck._model.job import Job, JobEvidence
 from kernodeck._model.loading import load
+from kernodeck._model.process import Identity, Process
 from kernodeck._model.report import Finding
 from kernodeck._ranks.rank_stacks import ranks_named
 from kernodeck._rules.case import Case

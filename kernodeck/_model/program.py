@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from kernodeck._model.evidence import Evidence
-from kernodeck._model.job import Job, Process, Program
+from kernodeck._model.job import Job
+from kernodeck._model.process import Process
 from kernodeck._model.report import DETAILS_VERSION, Report, to_data
 from kernodeck._model.run import Frame
-from kernodeck._model.training import Holding
+from kernodeck._model.training import Holding, Program
 
 # ended: kernodeck ended it or left it running, and it had done nothing wrong.
 RankState = Literal["finished", "at_fault", "victim", "ended"]

@@ -1,4 +1,4 @@
-"""How a watched program's training went: its losses, and where its time and its memory went."""
+"""How a watched program's training went: its phases, its losses, its time and its memory."""
 
 import re
 from collections.abc import Iterable
@@ -89,3 +89,68 @@ class GpuUse:
     total_mib: int = 0
     others_mib: int | None = None  # What processes outside the job hold.
     utilization_percent: float | None = None
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Its memory is as at the end of its latest sampled turn."""
+
+    name: PhaseName = "unknown"
+    begun: int = 0
+    finished: int = 0
+    seconds: float = 0.0
+    first_s: float | None = None
+    allocated_mib: float | None = None
+    reserved_mib: float | None = None
+    process_mib: float | None = None
+
+
+@dataclass(frozen=True)
+class Point:
+    step: int = 0
+    allocated_mib: float | None = None
+    reserved_mib: float | None = None
+    process_mib: float | None = None
+
+
+@dataclass(frozen=True)
+class Shape:
+    shape: tuple[int, ...] | None = None
+    dtype: Word | None = None
+    device: Word | None = None
+
+
+@dataclass(frozen=True)
+class Program:
+    """The shareable part of what one process did."""
+
+    exit_status: int | None = None
+    signal: Word | None = None
+    error_type: Word | None = None
+    phases: tuple[Phase, ...] = ()
+    failed_in: PhaseName | None = None
+    last_finished: PhaseName | None = None
+    inputs: tuple[Shape, ...] = ()
+    model_devices: tuple[Word, ...] = ()  # The kinds of device on which a model ran.
+    steps: int = 0
+    first_step_s: float | None = None
+    steady_step_s: float | None = None
+    data_wait_s: float | None = None  # For a DataLoader, in a mean step.
+    synchronized: bool = False
+    memory: tuple[Point, ...] = ()
+    peak_allocated_mib: float | None = None
+    peak_process_mib: float | None = None
+    mean_period_s: float | None = None  # From the end of one steady step to the end of the next.
+    time_shares: tuple[TimeShare, ...] = ()
+    losses: tuple[LossCurve, ...] = ()
+    account: tuple[Holding, ...] = ()
+    gpu: GpuUse | None = None
+
+    @property
+    def has_host_times(self) -> bool:
+        """Whether its times leave out work that a GPU had still to do."""
+        has_a_gpu = self.peak_allocated_mib is not None or set(self.model_devices) - {"cpu"}
+        return bool(has_a_gpu) and not self.synchronized
+
+    def phase(self, name: str) -> Phase:
+        return next((phase for phase in self.phases if phase.name == name), Phase(name))

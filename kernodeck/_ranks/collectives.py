@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from kernodeck._model.job import Collective, Process, ProcessGroup
+from kernodeck._model.process import Collective, Process, ProcessGroup
 
 # In other collectives, the ranks' inputs may differ by design.
 SAME_TENSORS = ("all_reduce", "reduce", "broadcast")

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from kernodeck._model.job import Job, Process
+from kernodeck._model.job import Job
+from kernodeck._model.process import Process
 from kernodeck._model.run import Frame
 from kernodeck._ranks.rank_stacks import MEETING_NODES, STARTING_CUDA, Standoff, locate, standoff
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kernodeck._model.job import Process, Role
+from kernodeck._model.process import Process, Role
 
 MAX_DEPTH = 64  # Process ids are used again, so a line of parents can be a circle.
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, get_args
 
-from kernodeck._model.job import Program
 from kernodeck._model.loading import load
-from kernodeck._model.training import MemoryPart, mib_of
+from kernodeck._model.training import MemoryPart, Program, mib_of
 
 LOSS_NOISE, MEMORY_NOISE, TIME_NOISE = 0.01, 0.02, 0.1  # Relative to the larger value.
 SHARE_NOISE, UTILIZATION_NOISE = 5, 10  # In points of a percentage.

@@ -8,8 +8,9 @@ from kernodeck._commands.attach import render
 from kernodeck._formats.text import Style
 from kernodeck._jobs.attaching import identities as roles
 from kernodeck._jobs.attaching.report import report_on
-from kernodeck._model.job import Identity, Job, Process
+from kernodeck._model.job import Job
 from kernodeck._model.live_job import Activity, HeldGpu, Thread, Visit
+from kernodeck._model.process import Identity, Process
 from kernodeck._model.run import Frame
 from kernodeck._support.errors import UsageError
 

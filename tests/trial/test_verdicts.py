@@ -10,21 +10,10 @@ from kernodeck._formats import job_documents, job_text
 from kernodeck._formats.text import Style
 from kernodeck._jobs.verdict import judge_job, report_on
 from kernodeck._model.facts import Torch
-from kernodeck._model.job import (
-    Collective,
-    Identity,
-    Job,
-    JobEvidence,
-    Observed,
-    Phase,
-    Process,
-    ProcessGroup,
-    Program,
-    Raised,
-    Shape,
-)
+from kernodeck._model.job import Job, JobEvidence
+from kernodeck._model.process import Collective, Identity, Observed, Process, ProcessGroup, Raised
 from kernodeck._model.run import Error, Frame, Link
-from kernodeck._model.training import GpuUse, Holding
+from kernodeck._model.training import GpuUse, Holding, Phase, Program, Shape
 from kernodeck._ranks.roles import with_roles
 from kernodeck._reports.nodes import report_on_trials
 from kernodeck._reports.trial_folder import Folder

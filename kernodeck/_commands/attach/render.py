@@ -8,7 +8,8 @@ from kernodeck._formats.rank_table import rank_table, stack_lines
 from kernodeck._formats.table import table
 from kernodeck._formats.text import Style
 from kernodeck._jobs.attaching.report import AttachReport
-from kernodeck._model.job import Job, Process
+from kernodeck._model.job import Job
+from kernodeck._model.process import Process
 from kernodeck._model.run import Frame
 from kernodeck._model.text import listed, printable
 from kernodeck._packages import packages

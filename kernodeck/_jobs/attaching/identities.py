@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from kernodeck._model.job import Identity, Process
 from kernodeck._model.loading import load
+from kernodeck._model.process import Identity, Process
 from kernodeck._model.run import Frame
 from kernodeck._ranks.roles import with_roles
 from kernodeck._support.errors import UsageError

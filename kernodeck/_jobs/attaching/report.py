@@ -6,8 +6,9 @@ from typing import Any
 from kernodeck._check.build_report import status_of
 from kernodeck._engine import engine
 from kernodeck._model.event import Event
-from kernodeck._model.job import Job, JobEvidence, Process, Role
+from kernodeck._model.job import Job, JobEvidence
 from kernodeck._model.live_job import HeldGpu, NoStack
+from kernodeck._model.process import Process, Role
 from kernodeck._model.report import SCHEMA_VERSION, Finding, Status, to_data
 from kernodeck._ranks.process_states import State, state_of, subjects
 from kernodeck._ranks.rank_stacks import locate

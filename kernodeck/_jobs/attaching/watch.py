@@ -15,10 +15,11 @@ import psutil
 from kernodeck._jobs.attaching import identities, py_spy, system
 from kernodeck._jobs.attaching.system import readable
 from kernodeck._model.facts import Nvml
-from kernodeck._model.job import Job, Process, Role
+from kernodeck._model.job import Job
 from kernodeck._model.live_job import Activity, HeldGpu, Visit
 from kernodeck._model.loading import load
 from kernodeck._model.plan import Target
+from kernodeck._model.process import Process, Role
 from kernodeck._supervise import Supervisor, Worker
 from kernodeck._supervise.autopsy import lives
 from kernodeck._supervise.bounded import bounded

@@ -6,8 +6,9 @@ from dataclasses import replace
 from kernodeck._check.collect import check
 from kernodeck._jobs.verdict import Verdict, judge_job
 from kernodeck._model.evidence import Evidence
-from kernodeck._model.job import FollowUp, JobEvidence, Process
+from kernodeck._model.job import FollowUp, JobEvidence
 from kernodeck._model.plan import IMPORT_STAGES, Plan, Target
+from kernodeck._model.process import Process
 from kernodeck._model.program import ProgramReport
 from kernodeck._model.report import Report
 from kernodeck._rules.jobs.coverage import may_lack_the_gpu

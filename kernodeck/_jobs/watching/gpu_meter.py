@@ -7,9 +7,9 @@ import threading
 from collections.abc import Collection
 from dataclasses import replace
 
-from kernodeck._model.job import Process
 from kernodeck._model.loading import load
 from kernodeck._model.plan import Target
+from kernodeck._model.process import Process
 from kernodeck._model.training import Card, GpuReading, GpuUse
 from kernodeck._supervise import Supervisor
 from probe_worker.protocol import Job

@@ -14,8 +14,9 @@ from kernodeck._jobs.watching.rdma import rdma_behind
 from kernodeck._jobs.watching.relay import Relay
 from kernodeck._jobs.watching.watch_folder import WatchFolder
 from kernodeck._jobs.watching.watchdog import STARTUP_S, TICK_S, Watchdog
-from kernodeck._model.job import Job, JobEvidence, Process, Quiet
+from kernodeck._model.job import Job, JobEvidence, Quiet
 from kernodeck._model.plan import Target
+from kernodeck._model.process import Process
 from kernodeck._packages.shell import quote
 from kernodeck._ranks.roles import with_roles
 from kernodeck._supervise.launch import LaunchError, inherited

@@ -19,11 +19,13 @@ import psutil
 
 from kernodeck._check.collect.assemble import assemble
 from kernodeck._check.collect.worker_output import WorkerOutput
-from kernodeck._model.job import Identity, LostSight, Observed, Process, Program
+from kernodeck._model.job import LostSight
 from kernodeck._model.loading import load
 from kernodeck._model.plan import Plan, Target
+from kernodeck._model.process import Identity, Observed, Process
 from kernodeck._model.requirements import Requirements
 from kernodeck._model.run import Frame, Run
+from kernodeck._model.training import Program
 from kernodeck._supervise import launch, stacks
 from kernodeck._supervise.autopsy import lives
 from kernodeck._supervise.transcript import Transcript, new_marker

@@ -4,8 +4,9 @@ import shlex
 from collections.abc import Callable
 from functools import wraps
 
-from kernodeck._model.job import Job, Process
+from kernodeck._model.job import Job
 from kernodeck._model.live_job import Visit
+from kernodeck._model.process import Process
 from kernodeck._model.text import listed, private
 from kernodeck._ranks.process_states import is_working, standoff_of, state_of, subjects
 from kernodeck._ranks.rank_stacks import MEETING_NODES, describe, locate, ranks_named

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from kernodeck._model.job import JobEvidence, Process, Program, Raised
+from kernodeck._model.job import JobEvidence
+from kernodeck._model.process import Process, Raised
 from kernodeck._model.report import Finding
 from kernodeck._model.text import listed, private
-from kernodeck._model.training import mib_of
+from kernodeck._model.training import Program, mib_of
 from kernodeck._model.units import size
 from kernodeck._ranks.rank_stacks import locate
 from kernodeck._rules.case import Case

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kernodeck._model.job import JobEvidence, Process
+from kernodeck._model.job import JobEvidence
+from kernodeck._model.process import Process
 from kernodeck._model.training import HotLine
 from kernodeck._model.units import duration
 from kernodeck._ranks.collectives import straggler

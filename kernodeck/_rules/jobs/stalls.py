@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from kernodeck._model.job import Collective, Job, JobEvidence, Process
+from kernodeck._model.job import Job, JobEvidence
+from kernodeck._model.process import Collective, Process
 from kernodeck._model.report import Confidence, Finding
 from kernodeck._ranks.collectives import absence, mismatch
 from kernodeck._ranks.process_states import last_frames, standoff_of

@@ -1,6 +1,7 @@
 """A watched program runs to its end, and its steps do not do what was meant."""
 
-from kernodeck._model.job import JobEvidence, Process
+from kernodeck._model.job import JobEvidence
+from kernodeck._model.process import Process
 from kernodeck._model.report import Finding
 from kernodeck._model.text import local, private
 from kernodeck._rules.case import Case

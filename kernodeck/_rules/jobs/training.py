@@ -2,7 +2,8 @@
 
 from itertools import pairwise
 
-from kernodeck._model.job import JobEvidence, Operation, Process
+from kernodeck._model.job import JobEvidence
+from kernodeck._model.process import Operation, Process
 from kernodeck._model.report import Finding, Severity
 from kernodeck._model.text import private
 from kernodeck._model.training import BadWeights, LossCurve

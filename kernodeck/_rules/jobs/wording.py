@@ -4,7 +4,8 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from kernodeck._model.job import JobEvidence, Process
+from kernodeck._model.job import JobEvidence
+from kernodeck._model.process import Process
 from kernodeck._model.report import Finding, Wording
 from kernodeck._model.run import Frame
 from kernodeck._model.text import local, private, shareable
