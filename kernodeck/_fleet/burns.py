@@ -5,8 +5,8 @@ from statistics import median, median_high
 from typing import NamedTuple
 
 from kernodeck._check.build_report import with_failing_gpus
-from kernodeck._check.optional._burn import MEMORY_SHARE, PRODUCTS_SHARE, is_comparable, slow
-from kernodeck._formats.burn_text import figures_of
+from kernodeck._check.optional._burn import MEMORY_SHARE, PRODUCTS_SHARE, slow
+from kernodeck._formats.burn_text import figures_of, kind_of
 from kernodeck._model.report import Finding, Report
 from kernodeck._model.text import printable
 from kernodeck._model.units import rate
@@ -33,13 +33,12 @@ class Speed(NamedTuple):
 def _by_kind(
     reports: Mapping[str, Report], measure: Measure
 ) -> dict[tuple[str, str, int], list[Speed]]:
-    """The GPUs that are alike: one model, the same work, and nobody else on them."""
     kinds: dict[tuple[str, str, int], list[Speed]] = {}
     for node, report in reports.items():
         for gpu in figures_of(report):
-            if is_comparable(gpu) and gpu.get("name") and gpu.get(measure.key):
-                speeds = kinds.setdefault((gpu["name"], gpu["dtype"], gpu["size"]), [])
-                speeds.append(Speed(node, gpu["index"], gpu[measure.key] * measure.scale))
+            if (kind := kind_of(gpu)) and gpu.get(measure.key):
+                speed = Speed(node, gpu["index"], gpu[measure.key] * measure.scale)
+                kinds.setdefault(kind, []).append(speed)
     return kinds
 
 

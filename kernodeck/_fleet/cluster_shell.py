@@ -4,7 +4,6 @@ import logging
 import shlex
 import shutil
 import sys
-import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -16,14 +15,7 @@ from ClusterShell.Event import EventHandler
 from ClusterShell.Task import task_self, task_terminate
 from ClusterShell.Worker.Exec import ExecWorker
 
-from kernodeck._fleet.node_check import (
-    ANSWER_WITHIN_S,
-    Answer,
-    Deliver,
-    Dialogue,
-    NodeRequest,
-    Unreached,
-)
+from kernodeck._fleet.node_check import ANSWER_WITHIN_S, Answer, Dispatch, NodeRequest, Unreached
 from kernodeck._model import limits
 from kernodeck._model.plan import Target
 from kernodeck._model.run import Ending
@@ -62,20 +54,13 @@ class ShellRoute(ABC):
         task.schedule(worker)
         return worker
 
-    def call(
-        self,
-        request: NodeRequest,
-        nodes: Sequence[str],
-        cancel: threading.Event,
-        deliver: Deliver,
-        dialogue: Dialogue | None = None,
-    ) -> None:
-        most = connections_that_fit(len(nodes) if dialogue else self.jobs)
+    def call(self, nodes: Sequence[str], dispatch: Dispatch) -> None:
+        most = connections_that_fit(len(nodes) if dispatch.dialogue else self.jobs)
         task = task_self()
         try:
-            self.configure(task, request)
+            self.configure(task, dispatch.request)
             task.set_info("fanout", most)
-            relay = _Relay(self, task, request, nodes, most, cancel, deliver, dialogue)
+            relay = _Relay(self, task, nodes, most, dispatch)
             task.timer(TICK_S, relay, interval=TICK_S, autoclose=True)
             relay.start_more()
             task.resume()
@@ -144,7 +129,7 @@ def connections_that_fit(wanted: int) -> int:
 
 class _Connection(NamedTuple):
     node: str
-    heard: Transcript
+    transcript: Transcript
     started_at: float
 
 
@@ -152,25 +137,17 @@ class _Relay(EventHandler):  # type: ignore[misc]
     """Starts a node as another ends, so that memory follows the fan-out and not the fleet."""
 
     def __init__(
-        self,
-        route: ShellRoute,
-        task: Any,
-        request: NodeRequest,
-        nodes: Sequence[str],
-        most: int,
-        cancel: threading.Event,
-        deliver: Deliver,
-        dialogue: Dialogue | None,
+        self, route: ShellRoute, task: Any, nodes: Sequence[str], most: int, dispatch: Dispatch
     ) -> None:
-        self._route, self._task, self._request, self._most = route, task, request, most
-        self._cancel, self._deliver, self._dialogue = cancel, deliver, dialogue
+        self._route, self._task, self._most = route, task, most
+        self._request, self._cancel, self._deliver, self._dialogue = dispatch
         self._waiting = iter(nodes)
-        self._bytes = request.request()
+        self._bytes = self._request.request()
         self._running: dict[Any, _Connection] = {}
 
     def start_more(self) -> None:
         """Also where all are to stay connected, only `jobs` log in at once."""
-        logging_in = sum(not one.heard.journal.greeted for one in self._running.values())
+        logging_in = sum(not one.transcript.journal.greeted for one in self._running.values())
         for _ in range(min(self._route.jobs - logging_in, self._most - len(self._running))):
             node = None if self._cancel.is_set() else next(self._waiting, None)
             if node is None:
@@ -185,7 +162,7 @@ class _Relay(EventHandler):  # type: ignore[misc]
 
     def ev_read(self, worker: Any, node: str, sname: str, msg: bytes) -> None:
         if worker in self._running:
-            self._running[worker].heard.feed(1 if sname == "stdout" else 2, msg + b"\n")
+            self._running[worker].transcript.feed(1 if sname == "stdout" else 2, msg + b"\n")
 
     def ev_hup(self, worker: Any, node: str, rc: int) -> None:
         self._settle(worker, "died", rc)
@@ -193,24 +170,24 @@ class _Relay(EventHandler):  # type: ignore[misc]
     def ev_timer(self, timer: Any) -> None:
         for worker, connection in list(self._running.items()):
             late = time.monotonic() > self._deadline(connection) + ANSWER_WITHIN_S
-            if late or connection.heard.journal.done or self._cancel.is_set():
+            if late or connection.transcript.journal.done or self._cancel.is_set():
                 self._settle(worker, "timeout" if late else "interrupted", None)
                 worker.abort()  # Its stdin closes, and the node then kills what is left.
         if self._dialogue:
             self.start_more()
-            lines = self._dialogue({one.node: one.heard for one in self._running.values()})
+            lines = self._dialogue({one.node: one.transcript for one in self._running.values()})
             for worker, connection in list(self._running.items()):
                 if connection.node in lines:
                     worker.write(lines[connection.node])
 
     def _deadline(self, connection: _Connection) -> float:
-        if greeted_at := connection.heard.journal.greeted_at:
+        if greeted_at := connection.transcript.journal.greeted_at:
             return greeted_at + self._request.limit_s
         return connection.started_at + limits.CONNECT_S + self._request.plan.total_s
 
     def _settle(self, worker: Any, ending: Ending, status: int | None) -> None:
         if worker in self._running:
-            node, heard, _ = self._running.pop(worker)
+            node, transcript, _ = self._running.pop(worker)
             ending = "interrupted" if self._cancel.is_set() else ending
-            self._deliver(node, Answer(self._route.via(node), heard, ending, status))
+            self._deliver(node, Answer(self._route.via(node), transcript, ending, status))
             self.start_more()

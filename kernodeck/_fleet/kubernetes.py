@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated
@@ -11,7 +10,7 @@ import orjson
 
 from kernodeck._fleet.asking import Refused, ask
 from kernodeck._fleet.cluster_shell import ShellRoute
-from kernodeck._fleet.node_check import Deliver, Dialogue, NodeRequest, Unreached
+from kernodeck._fleet.node_check import Dispatch, Unreached
 from kernodeck._model.loading import load
 from kernodeck._support.errors import UsageError
 
@@ -72,33 +71,23 @@ class Kubernetes(ShellRoute):
     ) -> None:
         super().__init__(jobs)
         self._options, self._container = options, container
-        self._pods = _pods(selector, options)
-
-    @property
-    def machines(self) -> dict[str, str | None]:
-        """Each pod, with the node that it is on."""
-        return {name: pod.spec.nodeName for name, pod in self._pods.items()}
+        self.pods = _pods(selector, options)
+        # The node that each pod is on, if it has one yet.
+        self.machines = {name: on for name, pod in self.pods.items() if (on := pod.spec.nodeName)}
 
     def via(self, node: str) -> tuple[str, ...]:
-        pod = self._pods[node]
+        pod = self.pods[node]
         where = (f"--namespace={pod.metadata.namespace}", f"--container={self._container_of(pod)}")
         return ("kubectl", *self._options, "exec", "-i", *where, node, "--")
 
-    def call(
-        self,
-        request: NodeRequest,
-        nodes: Sequence[str],
-        cancel: threading.Event,
-        deliver: Deliver,
-        dialogue: Dialogue | None = None,
-    ) -> None:
+    def call(self, nodes: Sequence[str], dispatch: Dispatch) -> None:
         running = []
         for name in nodes:
-            if why := self._why_not_running(self._pods[name]):
-                deliver(name, Unreached(self.via(name), "pod_state", why))
+            if why := self._why_not_running(self.pods[name]):
+                dispatch.deliver(name, Unreached(self.via(name), "pod_state", why))
             else:
                 running.append(name)
-        super().call(request, running, cancel, deliver, dialogue)
+        super().call(running, dispatch)
 
     def _container_of(self, pod: Pod) -> str | None:
         """kubectl would take the first, which may be a sidecar."""

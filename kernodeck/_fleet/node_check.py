@@ -23,7 +23,7 @@ class Answer(NamedTuple):
     """What a node printed, and how its connection ended."""
 
     via: tuple[str, ...]  # How the user would reach that node, which its fix then goes through.
-    heard: Transcript
+    transcript: Transcript
     ending: Ending
     status: int | None = None
 
@@ -32,11 +32,6 @@ class Unreached(NamedTuple):
     via: tuple[str, ...]
     problem: LaunchProblem
     detail: str | None = None
-
-
-Deliver = Callable[[str, Answer | Unreached], None]
-Dialogue = Callable[[Mapping[str, Transcript]], Mapping[str, bytes]]
-"""From what the connected nodes have said so far, to the lines that some of them are sent next."""
 
 
 @dataclass(frozen=True)
@@ -72,8 +67,8 @@ class NodeRequest:
         if isinstance(answer, Unreached):
             run = Run("not_started", launch_problem=answer.problem, launch_detail=answer.detail)
             return diagnose(Evidence(target, self.plan, run=run))
-        journal = answer.heard.journal
-        run, parts = answer.heard.settle(
+        journal = answer.transcript.journal
+        run, parts = answer.transcript.settle(
             "finished" if journal.done else answer.ending, answer.status
         )
         if run.ending == "timeout" and not run.greeted:
@@ -83,19 +78,22 @@ class NodeRequest:
         return diagnose(assemble(target, self.plan, main, [group for group in groups if group]))
 
 
+class Dispatch(NamedTuple):
+    """A request, and where a route takes the answers to it."""
+
+    request: NodeRequest
+    cancel: threading.Event
+    deliver: Callable[[str, Answer | Unreached], None]  # Called once for each node.
+    # From the connected nodes' output so far, to the lines that some of them are sent next.
+    dialogue: Callable[[Mapping[str, Transcript]], Mapping[str, bytes]] | None = None
+
+
 class Route(Protocol):
     """A way to reach nodes: ssh, a wrapper, kubectl or Slurm."""
 
-    def call(
-        self,
-        request: NodeRequest,
-        nodes: Sequence[str],
-        cancel: threading.Event,
-        deliver: Deliver,
-        dialogue: Dialogue | None = None,
-    ) -> None:
-        """Start a worker on each node, and deliver each node's answer once.
+    def call(self, nodes: Sequence[str], dispatch: Dispatch) -> None:
+        """Start a worker on each node.
 
-        With a `dialogue`, all stay connected together, and it is asked ten times a second or more.
+        With a dialogue, all stay connected together, and it is asked ten times a second or more.
         A line that it gives for one node may reach the others too.
         """

@@ -36,6 +36,12 @@ def figures_of(report: Report) -> Sequence[Figures]:
     return gpus
 
 
+def kind_of(gpu: Figures) -> tuple[str, str, int] | None:
+    """GPUs of one kind should be as fast: one model, the same work, and nobody else on them."""
+    is_fair = gpu.get("name") and is_comparable(gpu)
+    return (gpu["name"], gpu["dtype"], gpu["size"]) if is_fair else None
+
+
 def render(report: Report, style: text.Style) -> str:
     gpus = {gpu["index"]: gpu for gpu in figures_of(report)}
     if not gpus:  # It failed before any load, as a plain check would have.
@@ -48,31 +54,16 @@ def render(report: Report, style: text.Style) -> str:
     for index, label in labels.items():
         gpu = gpus.get(index, {})
         status = statuses.get(index) or ("ok" if gpu.get("ok") else "failed")
-        rows.append([style.mark(status), label, *_cells(gpu, style)])
-    titles = [
-        "",
-        "",
-        "Model",
-        "Products",
-        "Wrong",
-        "Memory tested",
-        "Memory copy",
-        "Host copy",
-        "Hottest",
-        "Power",
-    ]
+        rows.append({"": f"{style.mark(status)}  {label}", **_cells(gpu, style)})
     # A column that no GPU has a figure for is left out.
-    kept = [n for n in range(len(titles)) if any(row[n] for row in rows)]
-    if len({gpu.get("name") for gpu in gpus.values()}) == 1:
-        kept = [n for n in kept if titles[n] != "Model"]  # The line above the table says it.
+    titles = [title for title in rows[0] if any(row[title] for row in rows)] if rows else []
+    if "Model" in titles and len({gpu.get("name") for gpu in gpus.values()}) == 1:
+        titles.remove("Model")  # The line above the table says it.
     lines = [*_what_ran(list(gpus.values()), style)]
-    lines += table([titles[n] for n in kept], [[row[n] for n in kept] for row in rows], style)
+    lines += table(titles, [[row[title] for title in titles] for row in rows], style)
     lines += _plots({labels[n]: gpu for n, gpu in gpus.items() if n in labels}, style)
     if len(labels) > 1:
-        lines += [
-            "",
-            *text.rows([row for stage in report.stages[-1:] for row in stage._rows], style),
-        ]
+        lines += ["", *text.rows(report.stages[-1]._rows, style)]
     if not on_cpu and (notes := list(_what_was_judged(list(gpus.values())))):
         lines += ["", *(f"  {style.wrap(note, 2)}" for note in notes)]
     return "\n".join([*lines, "", *text.verdict(report, style)]) + "\n"
@@ -91,17 +82,12 @@ def _what_ran(gpus: Sequence[Figures], style: text.Style) -> Iterator[str]:
 
 def _what_was_judged(gpus: Sequence[Figures]) -> Iterator[str]:
     """A pass must not seem to vouch for a speed or a temperature that nothing was held against."""
-
-    def kind(gpu: Figures) -> tuple[object, ...] | None:
-        is_fair = gpu.get("name") and is_comparable(gpu)
-        return (gpu["name"], gpu["dtype"], gpu["size"]) if is_fair else None
-
     ran = [gpu for gpu in gpus if gpu.get("tflops")]
-    alike = Counter(map(kind, ran))
+    alike = Counter(map(kind_of, ran))
     if shares := sorted(g["tflops"] / g["datasheet_tflops"] for g in ran if g["datasheet_tflops"]):
         span = " to ".join(dict.fromkeys(f"{share:.0%}" for share in (shares[0], shares[-1])))
         yield f"The products reached {span} of the datasheet's speed."
-    alone = (gpu for gpu in ran if kind(gpu) is None or alike[kind(gpu)] == 1)
+    alone = (gpu for gpu in ran if kind_of(gpu) is None or alike[kind_of(gpu)] == 1)
     if short := next((gpu for gpu in ran if gpu.get("short_of_cores")), None):
         yield (
             f"Speed was not judged, and the load was only partial: {len(gpus)} GPUs need as many "
@@ -116,23 +102,27 @@ def _what_was_judged(gpus: Sequence[Figures]) -> Iterator[str]:
         yield f"The sensors of GPU {listed(unread)} could not be read, so heat was not checked."
 
 
-def _cells(gpu: Figures, style: text.Style) -> list[str]:
+def _cells(gpu: Figures, style: text.Style) -> dict[str, str]:
+    """By the titles of their columns."""
+
     def speed(key: str, scale: float, unit: str) -> str:
         return rate(gpu[key] * scale, unit) if gpu.get(key) else ""
 
     products = speed("tflops", 1e12, "FLOP/s")
     host = min(gpu.get("to_gpu_gb_s") or 0, gpu.get("to_host_gb_s") or 0)
-    tested = gpu.get("memory_tested_mib")
-    return [
-        printable(gpu.get("name") or ""),
-        products or ("in use" if gpu.get("in_use") else "not tested"),
-        f"{gpu.get('wrong_products')} of {gpu['products']}" if gpu.get("products") else "",
-        "" if not tested else f"{tested / 1024:.1f} GiB" if tested >= 1024 else f"{tested} MiB",
-        speed("memory_gb_s", 1e9, "B/s"),
-        rate(host * 1e9, "B/s") if host else "",
-        _degrees(gpu.get("max_temperature_c"), style),
-        f"{gpu['power_w']:.0f} W" if gpu.get("power_w") else "",
-    ]
+    wrong = f"{gpu.get('wrong_products')} of {gpu['products']}" if gpu.get("products") else ""
+    mib = gpu.get("memory_tested_mib")
+    tested = "" if not mib else f"{mib / 1024:.1f} GiB" if mib >= 1024 else f"{mib} MiB"
+    return {
+        "Model": printable(gpu.get("name") or ""),
+        "Products": products or ("in use" if gpu.get("in_use") else "not tested"),
+        "Wrong": wrong,
+        "Memory tested": tested,
+        "Memory copy": speed("memory_gb_s", 1e9, "B/s"),
+        "Host copy": rate(host * 1e9, "B/s") if host else "",
+        "Hottest": _degrees(gpu.get("max_temperature_c"), style),
+        "Power": f"{gpu['power_w']:.0f} W" if gpu.get("power_w") else "",
+    }
 
 
 def _degrees(celsius: object, style: text.Style) -> str:
@@ -148,20 +138,13 @@ def _plots(gpus: Mapping[str, Figures], style: text.Style) -> Iterator[str]:
     seconds = max(samples[-1]["seconds"] for samples in series.values())
     rows = []
     for label, samples in series.items():
-        heat = [
-            sample["temperature_c"] for sample in samples if sample["temperature_c"] is not None
-        ]
         speeds = [sample["tflops"] for sample in samples]
-        rows.append(
-            [
-                label,
-                sparkline(speeds, 0, fastest, PLOT_WIDTH, style.unicode),
-                sparkline(heat, COOL_C, HOT_C, PLOT_WIDTH, style.unicode),
-            ]
-        )
-    heat_title = (
-        f"Temperature, {COOL_C} to {_degrees(HOT_C, style)}" if any(r[2] for r in rows) else ""
-    )
+        degrees = [one["temperature_c"] for one in samples if one["temperature_c"] is not None]
+        speed = sparkline(speeds, 0, fastest, PLOT_WIDTH, style.unicode)
+        heat = sparkline(degrees, COOL_C, HOT_C, PLOT_WIDTH, style.unicode)
+        rows.append([label, speed, heat])
+    has_heat = any(heat for _, _, heat in rows)
+    heat_title = f"Temperature, {COOL_C} to {_degrees(HOT_C, style)}" if has_heat else ""
     titles = [f"Over {seconds:.0f} s", f"Speed, 0 to {rate(fastest * 1e12, 'FLOP/s')}", heat_title]
     yield ""
     yield from (f"   {line}" for line in table(titles, rows, style))

@@ -9,10 +9,11 @@ from kernodeck._supervise.journal import Journal
 from kernodeck._terminal.output import Terminal
 
 REFRESH_S = 0.1
+Show = Callable[[Callable[[], str]], None]
 
 
 @contextmanager
-def display(terminal: Terminal) -> Iterator[Callable[[Callable[[], str]], None]]:
+def display(terminal: Terminal) -> Iterator[Show]:
     """Yields a function that shows a text, at most ten times a second.
 
     rich loads at the first call, by when the workers are running.

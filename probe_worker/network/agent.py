@@ -72,8 +72,8 @@ def serve(session: Session) -> None:
     name = os.urandom(8).hex()
     _introduce(session, name)
     tasks: list[Task] = []
-    pending, heard_at = b"", time.monotonic()
-    while time.monotonic() < heard_at + session.job.silence_s:
+    pending, last_line_at = b"", time.monotonic()
+    while time.monotonic() < last_line_at + session.job.silence_s:
         session.keep_alive()
         pipes = [task.pipe for task in tasks if not task.silent]
         if session.orders in select.select([session.orders, *pipes], [], [], POLL_S)[0]:
@@ -81,7 +81,7 @@ def serve(session: Session) -> None:
             if not data:
                 return
             *lines, pending = (pending + data).split(b"\n")
-            heard_at = time.monotonic()
+            last_line_at = time.monotonic()
             for line in (line for line in lines if line.startswith(name.encode())):
                 order = json.loads(line[len(name) :])
                 if "leave" in order:

@@ -31,25 +31,26 @@ class Scripted:
     def __init__(self, nodes):
         self.nodes = nodes
 
-    def call(self, request, names, cancel, deliver, dialogue):
-        heard = {name: request.transcript() for name in names}
+    def call(self, names, dispatch):
+        request, cancel, deliver, dialogue = dispatch
+        transcripts = {name: request.transcript() for name in names}
         for name, node in self.nodes.items():
             own = {"eth0": f"10.0.0.{node.number}", "br-1": f"172.18.0.{node.number}"}
             interfaces = [{"name": key, "address": value} for key, value in own.items()]
-            heard[name].journal.facts["rdma"] = {"ports": PORTS}
-            heard[name].journal.facts["agent"] = {
+            transcripts[name].journal.facts["rdma"] = {"ports": PORTS}
+            transcripts[name].journal.facts["agent"] = {
                 "name": name,
                 "is_able": True,
                 "interfaces": interfaces,
             }
         while not cancel.is_set():
-            for name, data in dialogue(heard).items():
+            for name, data in dialogue(transcripts).items():
                 for order in (
                     json.loads(line.split(b" ", 1)[1]) for line in data.split(b"\n") if line
                 ):
-                    heard[name].journal.facts["agent"]["stopped"] = order.get("stop")
+                    transcripts[name].journal.facts["agent"]["stopped"] = order.get("stop")
                     for task in order.get("start", ()):
-                        self.play(self.nodes[name], heard[name].journal, **task)
+                        self.play(self.nodes[name], transcripts[name].journal, **task)
                     if "leave" in order:
                         deliver(name, None)
 

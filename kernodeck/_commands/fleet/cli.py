@@ -2,30 +2,28 @@
 
 import sys
 import threading
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import click
 
+from kernodeck._commands.fleet import render, render_network
+from kernodeck._commands.fleet.routes import Reach, reach_of
+from kernodeck._fleet import burns
+from kernodeck._fleet.network.preflight import Preflight
+from kernodeck._fleet.network.verdict import Network, judge, with_network
+from kernodeck._fleet.node_check import Answer, Dispatch, NodeRequest, Unreached
+from kernodeck._fleet.summary import Fleet, groups_of
 from kernodeck._formats.text import Style
 from kernodeck._model import limits
+from kernodeck._model.batch import Batch
 from kernodeck._model.plan import Plan, Target
 from kernodeck._support.errors import UsageError
 from kernodeck._terminal import checking, live, options
 from kernodeck._terminal.burn_options import burn_options, with_burn
 from kernodeck._terminal.output import Terminal, interruptible
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from kernodeck._commands.fleet.routes import Reach
-    from kernodeck._fleet.network.verdict import Network
-    from kernodeck._fleet.node_check import NodeRequest
-    from kernodeck._fleet.summary import Fleet
-    from kernodeck._model.batch import Batch
-
 FAN_OUT = 32
-Show = Callable[[Callable[[], str]], None]
 
 
 @click.command("fleet")
@@ -81,11 +79,6 @@ def command(**given: Any) -> None:
       kernodeck fleet --kubernetes app=trainer --all-devices
       kernodeck fleet --nodes 'gpu[01-16]' --python /opt/env --burn
     """
-    from kernodeck._commands.fleet import render as rendering
-    from kernodeck._commands.fleet.routes import reach_of
-    from kernodeck._fleet.node_check import NodeRequest
-    from kernodeck._fleet.summary import Fleet, groups_of
-
     with options.usage_errors():
         if sys.platform == "win32":
             raise UsageError("fleet needs Linux or macOS, as its engines do")
@@ -101,16 +94,14 @@ def command(**given: Any) -> None:
     speeds: list[str] = []
     further: dict[str, Any] = {"kubernetes_nodes": reach.machines} if given["selector"] else {}
 
-    def as_text(batch: "Batch", style: Style) -> str:
+    def as_text(batch: Batch, style: Style) -> str:
         groups = groups_of(batch.entries)
         sections = [
-            rendering.machines_of(groups, reach.machines, style) if given["selector"] else "",
+            render.machines_of(groups, reach.machines, style) if given["selector"] else "",
             "".join(f"  {style.wrap(sentence, 2)}\n" for sentence in speeds),
-            rendering.render(groups, fleet.oddities(), style),
+            render.render(groups, fleet.oddities(), style),
         ]
         if "network" in further:
-            from kernodeck._commands.fleet import render_network
-
             sections.insert(2, render_network.rows(further["network"], style))
             sections.append(render_network.conclusion(further["network"], reach.machines, style))
         return "\n".join(filter(None, sections))
@@ -119,8 +110,6 @@ def command(**given: Any) -> None:
         with live.display(terminal) as show:
             _check_each(request, reach, fleet, cancel, show, terminal.style)
             if given["burn"]:
-                from kernodeck._fleet import burns
-
                 fleet.reports = burns.compared(fleet.reports)
                 speeds += burns.summary(fleet.reports)
             if given["network"]:
@@ -129,16 +118,13 @@ def command(**given: Any) -> None:
 
 
 def _check_each(
-    request: "NodeRequest",
-    reach: "Reach",
-    fleet: "Fleet",
+    request: NodeRequest,
+    reach: Reach,
+    fleet: Fleet,
     cancel: threading.Event,
-    show: Show,
+    show: live.Show,
     style: Style,
 ) -> None:
-    from kernodeck._commands.fleet.render import progress
-    from kernodeck._fleet.node_check import Answer, Unreached
-
     failed = 0
 
     def deliver(node: str, answer: Answer | Unreached) -> None:
@@ -146,24 +132,21 @@ def _check_each(
         report = request.report(answer)
         fleet.add(node, report)
         failed += not report.ok
-        show(lambda: progress(len(fleet.reports), len(reach.nodes), failed, style))
+        show(lambda: render.progress(len(fleet.reports), len(reach.nodes), failed, style))
 
-    show(lambda: progress(0, len(reach.nodes), 0, style))
-    reach.route.call(request, reach.nodes, cancel, deliver)
+    show(lambda: render.progress(0, len(reach.nodes), 0, style))
+    reach.route.call(reach.nodes, Dispatch(request, cancel, deliver))
 
 
 def _test_network(
-    request: "NodeRequest",
-    reach: "Reach",
-    fleet: "Fleet",
+    request: NodeRequest,
+    reach: Reach,
+    fleet: Fleet,
     cancel: threading.Event,
-    show: Show,
+    show: live.Show,
     given: dict[str, Any],
-) -> "Network":
+) -> Network:
     """Among the nodes that passed. Every report in `fleet` gains the stage."""
-    from kernodeck._fleet.network.preflight import Preflight
-    from kernodeck._fleet.network.verdict import judge, with_network
-
     preflight = Preflight(request.target, request.plan, lambda line: show(lambda: f"  {line}"))
     reports = {node: fleet.reports[node] for node in reach.nodes}
     for node, report in reports.items():

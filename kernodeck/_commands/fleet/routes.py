@@ -1,10 +1,9 @@
 """From the options of `fleet` to its nodes, and the way to reach them."""
 
-from collections.abc import Sized
 from typing import Any, NamedTuple
 
 from kernodeck._check.collect.targets import split_wrapper
-from kernodeck._fleet import node_names
+from kernodeck._fleet import node_names, slurm, slurm_nodes
 from kernodeck._fleet.node_check import Route
 from kernodeck._support.errors import UsageError
 
@@ -24,18 +23,7 @@ def reach_of(given: dict[str, Any]) -> Reach:
     named = node_names.expand("\n".join(texts)) if texts else []
     if given["slurm"]:
         return _slurm(given, named)
-    if given["selector"] is not None:
-        return _kubernetes(given)
-    if not named:
-        raise UsageError(
-            "name the nodes with --nodes or --nodes-file, or use --slurm or --kubernetes"
-        )
-    from kernodeck._fleet.cluster_shell import Ssh, Wrapper
-
-    _need_connections(given, named)
-    if given["via"] is not None:
-        return Reach(Wrapper(split_wrapper(given["via"]), given["jobs"]), named, {})
-    return Reach(Ssh(given["ssh_options"], given["jobs"]), named, {})
+    return _through_cluster_shell(given, named)
 
 
 def _refuse_mixtures(given: dict[str, Any]) -> None:
@@ -56,32 +44,35 @@ def _refuse_mixtures(given: dict[str, Any]) -> None:
         raise UsageError("--kubernetes chooses pods by its selector, so it takes no names of nodes")
 
 
-def _need_connections(given: dict[str, Any], nodes: Sized) -> None:
-    from kernodeck._fleet.cluster_shell import connections_that_fit
+def _through_cluster_shell(given: dict[str, Any], nodes: list[str]) -> Reach:
+    # ClusterShell is an extra, and `kernodeck --help` must work without it.
+    from kernodeck._fleet.cluster_shell import Ssh, Wrapper, connections_that_fit
+    from kernodeck._fleet.kubernetes import Kubernetes
 
-    if given["network"] and (most := connections_that_fit(len(nodes))) < len(nodes):
+    jobs = given["jobs"]
+    if given["selector"] is not None:
+        pods = Kubernetes(given["selector"], given["kubectl_options"], given["container"], jobs)
+        reach = Reach(pods, list(pods.pods), pods.machines)
+    elif not nodes:
         raise UsageError(
-            f"--network keeps all {len(nodes)} nodes connected, and the limit on open files allows "
+            "name the nodes with --nodes or --nodes-file, or use --slurm or --kubernetes"
+        )
+    elif given["via"] is not None:
+        reach = Reach(Wrapper(split_wrapper(given["via"]), jobs), nodes, {})
+    else:
+        reach = Reach(Ssh(given["ssh_options"], jobs), nodes, {})
+    count = len(reach.nodes)
+    if given["network"] and (most := connections_that_fit(count)) < count:
+        raise UsageError(
+            f"--network keeps all {count} nodes connected, and the limit on open files allows "
             f"{most}. Have `ulimit -Hn` raised, or name fewer nodes"
         )
+    return reach
 
 
 def _slurm(given: dict[str, Any], named: list[str]) -> Reach:
-    from kernodeck._fleet import slurm, slurm_nodes
-
     known = slurm_nodes.listed(given["partition"])
     names = named or slurm_nodes.of_this_job() or node_names.expand("\n".join(known))
     nodes = {name: known.get(name, slurm_nodes.SlurmNode()) for name in names}
     partition = [f"--partition={given['partition']}"] if given["partition"] else []
     return Reach(slurm.Slurm(nodes, [*partition, *given["srun_options"]]), names, {})
-
-
-def _kubernetes(given: dict[str, Any]) -> Reach:
-    from kernodeck._fleet.kubernetes import Kubernetes
-
-    pods = Kubernetes(
-        given["selector"], given["kubectl_options"], given["container"], given["jobs"]
-    )
-    _need_connections(given, pods.machines)
-    machines = {pod: machine for pod, machine in pods.machines.items() if machine}
-    return Reach(pods, list(pods.machines), machines)

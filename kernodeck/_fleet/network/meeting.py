@@ -24,6 +24,7 @@ from kernodeck._text.phrases import Text
 
 OTHERS_FAIL_WITHIN_S = 1.0  # Of the first rank. Its peer's error may be the telling one.
 MAX_TRIED = 32  # Of a node's addresses.
+TCP_BYTES_PER_S = 1.25e9  # A few TCP streams are not expected to fill a faster link.
 
 
 @dataclass
@@ -44,6 +45,26 @@ class Side:
             return False
         tried = _addresses(self.agent)
         return self.interface.address in tried and self.interface.address not in self.reached_at
+
+    @property
+    def transport(self) -> str | None:
+        return self.nccl.transport if self.nccl else "TCP"
+
+    @property
+    def link_bytes_per_s(self) -> float:
+        """The links' own rate, or 0 if it is unknown. A GPU fills one RDMA port at most."""
+        if self.transport == "TCP":
+            mbit = self.interface.rate_mbit if self.interface else None
+            return (mbit or 0) * 1e6 / 8
+        used = self.nccl.rdma_ports if self.nccl else {}
+        ports = [p for p in self.agent.rdma.ports or () if p.device in used and p.state == "ACTIVE"]
+        rates = sorted(port.rate_gbit for port in ports if port.rate_gbit)
+        return sum(rates[: len(self.agent.gpus)]) * 1e9 / 8
+
+    @property
+    def possible_bytes_per_s(self) -> float:
+        link = self.link_bytes_per_s
+        return min(link, TCP_BYTES_PER_S) if self.transport == "TCP" else link
 
     def suspect_socket_interfaces(self) -> None:
         """Over TCP, NCCL spreads its data across all that it finds. One that leads nowhere stalls it."""
@@ -164,8 +185,8 @@ class Turn:
                     lambda: all(j.exit for j in self._journals()), OTHERS_FAIL_WITHIN_S
                 )
                 return
-            heard_at = max(started_at, *(journal.heard_at for journal in journals))
-            if time.monotonic() > min(heard_at + self._timeout_s, self._end_at):
+            last_message_at = max(started_at, *(journal.heard_at for journal in journals))
+            if time.monotonic() > min(last_message_at + self._timeout_s, self._end_at):
                 return
             yield
 

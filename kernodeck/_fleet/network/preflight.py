@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from kernodeck._fleet.network.agents import Agent, Waiting, request_for, until
 from kernodeck._fleet.network.meeting import Meeting, Turn
 from kernodeck._fleet.network.search import Member, Search
-from kernodeck._fleet.node_check import Answer, Route, Unreached
+from kernodeck._fleet.node_check import Answer, Dispatch, Route, Unreached
 from kernodeck._model import limits
 from kernodeck._model.plan import Plan, Target
 from kernodeck._model.report import Report
@@ -24,7 +24,7 @@ class Preflight:
         self.plan, self._show = plan, show
         self.request = request_for(target, plan)
         self.agents: dict[str, Agent] = {}
-        self.search = Search({})
+        self.search: Search[Meeting] = Search({})
         self.left_out: dict[str, str] = {}  # Each with the key of its reason.
         self.answers: dict[str, Answer | Unreached] = {}
         self.is_complete = False
@@ -46,8 +46,8 @@ class Preflight:
         script = self._script()
 
         def dialogue(connected: Mapping[str, Transcript]) -> dict[str, bytes]:
-            for node, heard in connected.items():
-                self.agents[node].journal = heard.journal
+            for node, transcript in connected.items():
+                self.agents[node].journal = transcript.journal
             if cancel.is_set() or next(script, "over") == "over":
                 self._hang_up.set()
             return self._unsent()
@@ -56,7 +56,8 @@ class Preflight:
             self.left_out |= dict.fromkeys(self.agents, "alone")
             self.is_complete = True
         elif not cancel.is_set():
-            route.call(self.request, list(self.agents), self._hang_up, self._note_end, dialogue)
+            dispatch = Dispatch(self.request, self._hang_up, self._note_end, dialogue)
+            route.call(list(self.agents), dispatch)
             for _ in () if cancel.is_set() else script:  # If all are gone, nothing in it waits.
                 pass
 
@@ -118,5 +119,4 @@ class Preflight:
             what = f"{len(groups[0])} nodes together" if len(groups[0]) > 2 else done
             self._show(f"Network, round {number}: {what}, {time.monotonic() - started_at:.0f} s")
             yield
-        meetings: list[Meeting] = [turn.meeting for turn in turns]
-        self.search.record(meetings)
+        self.search.record([turn.meeting for turn in turns])

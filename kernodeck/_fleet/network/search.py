@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Literal, NamedTuple
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 MAX_ROUNDS_OF_PAIRS = 4
 MAX_ROUNDS = MAX_ROUNDS_OF_PAIRS + 2  # All together, and once more if a node drops out of that.
@@ -43,15 +43,19 @@ class Trial:
     culprits: Group = ()  # Those whose own facts show the fault. The trial then tells of no other.
 
 
-class Standing(NamedTuple):
+AnyTrial = TypeVar("AnyTrial", bound=Trial)
+
+
+@dataclass(frozen=True)
+class Standing(Generic[AnyTrial]):
     good: set[str]
     at_fault: set[str]
-    failures: dict[str, list[Trial]]  # Each node's pairs that failed or were slow.
+    failures: dict[str, list[AnyTrial]]  # Each node's pairs that failed or were slow.
     best: dict[str, float]  # Each node's best speed.
     usual: dict[Hashable, float]  # By kind.
 
 
-class Search:
+class Search(Generic[AnyTrial]):
     def __init__(self, members: Mapping[str, Member]) -> None:
         # Pods on one machine share its card, and so are slower than those that have their own.
         sharing = Counter(member.machine for member in members.values())
@@ -59,9 +63,9 @@ class Search:
             node: member._replace(kind=(member.kind, sharing[member.machine]))
             for node, member in members.items()
         }
-        self.pairs: list[Trial] = []
-        self.together: Trial | None = None  # The good nodes in one collective.
-        self.culprits: dict[str, Trial] = {}
+        self.pairs: list[AnyTrial] = []
+        self.together: AnyTrial | None = None  # The good nodes in one collective.
+        self.culprits: dict[str, AnyTrial] = {}
         self.rounds = 0
         self._place = {node: place for place, node in enumerate(members)}
         self._met: set[frozenset[str]] = set()
@@ -74,11 +78,10 @@ class Search:
         self._is_pairing = False
         good = self.standing().good
         is_due = self.together is None or (self.together.culprits and self.rounds < MAX_ROUNDS)
-        return (
-            [tuple(sorted(good, key=self._place.__getitem__))] if is_due and len(good) > 2 else []
-        )
+        everyone = tuple(node for node in self.members if node in good)
+        return [everyone] if is_due and len(everyone) > 2 else []
 
-    def record(self, trials: Sequence[Trial]) -> None:
+    def record(self, trials: Sequence[AnyTrial]) -> None:
         self.rounds += 1
         for trial in trials:
             self.culprits |= dict.fromkeys(trial.culprits, trial)
@@ -88,7 +91,7 @@ class Search:
                 self.pairs.append(trial)
                 self._met.add(frozenset(trial.nodes))
 
-    def standing(self, usual_at: float = 0.5) -> Standing:
+    def standing(self, usual_at: float = 0.5) -> Standing[AnyTrial]:
         """The usual speed is that quantile of the nodes' best. By the median, most are never slow."""
         best: dict[str, float] = {}
         for trial in filter(self._is_comparable, self.pairs):

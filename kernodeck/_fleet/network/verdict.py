@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal, cast
+from typing import Literal
 
 from kernodeck._check.build_report import status_of
 from kernodeck._fleet.network import faults
@@ -18,13 +18,20 @@ from kernodeck._rules.network_fallback import fallback
 
 STAGE = "network"
 LINK_SHARE = 0.3  # Of the links' own rate. Sound clusters reach 0.75 to 0.95 of it.
-TCP_BYTES_PER_S = 1.25e9  # A few TCP streams are not expected to fill a faster link.
 MORE_NODES = "Test again with at least two more nodes that are known to work."
 BETWEEN = (
     "Have the switches between these nodes checked. To narrow it down, test each half of them."
 )
 
 State = Literal["good", "at_fault", "unplaced", "not_tested"]
+Verdict = Literal["sound", "node_at_fault", "unplaced", "incomplete"]
+# The first state that any node has gives the verdict.
+VERDICTS: dict[State, Verdict] = {
+    "at_fault": "node_at_fault",
+    "unplaced": "unplaced",
+    "not_tested": "incomplete",
+    "good": "sound",
+}
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class NodeResult:
 @dataclass(frozen=True)
 class Network:
     backend: Literal["nccl", "gloo"]
-    verdict: Literal["sound", "node_at_fault", "unplaced", "incomplete"]
+    verdict: Verdict
     rounds: int
     bus_bytes_per_s: int | None  # Of the good nodes together.
     good: str
@@ -51,17 +58,15 @@ class Network:
 
 def judge(preflight: Preflight, reports: dict[str, Report]) -> Network:
     """`reports` are the nodes' own checks."""
-    nodes = _Judge(preflight).results(reports)
+    of_nodes = _Judge(preflight)
+    nodes = tuple(
+        of_nodes.result(node) if report.ok else NodeResult(node, "not_tested")
+        for node, report in reports.items()
+    )
     states, together = {node.state for node in nodes}, preflight.search.together
     return Network(
         backend="gloo" if preflight.plan.device == "cpu" else "nccl",
-        verdict="node_at_fault"
-        if "at_fault" in states
-        else "unplaced"
-        if "unplaced" in states
-        else "incomplete"
-        if "not_tested" in states
-        else "sound",
+        verdict=next(verdict for state, verdict in VERDICTS.items() if state in states),
         rounds=preflight.search.rounds,
         bus_bytes_per_s=round(together.bytes_per_s) if together and together.bytes_per_s else None,
         good=fold(node.name for node in nodes if node.state == "good"),
@@ -94,10 +99,10 @@ class _Judge:
     def __init__(self, preflight: Preflight) -> None:
         self._preflight, self._search = preflight, preflight.search
         self._now = self._search.standing()
-        self._together = cast(Meeting | None, self._search.together)
+        self._together = self._search.together
         self._sides: dict[str, Side] = {}  # Of each node's best meeting, or else of its last.
         self._speeds: dict[str, float] = {}
-        meetings = cast(list[Meeting], [*self._search.culprits.values(), *self._search.pairs])
+        meetings = [*self._search.culprits.values(), *self._search.pairs]
         for meeting in sorted(meetings, key=lambda meeting: meeting.bytes_per_s or 0):
             self._sides |= meeting.sides
             if meeting.bytes_per_s:
@@ -111,13 +116,7 @@ class _Judge:
             opening = f"Each of {count} nodes passed in a pair, but their all-reduce together"
             self._failure_of_all = faults.unplaced(self._together, opening, BETWEEN)
 
-    def results(self, reports: dict[str, Report]) -> tuple[NodeResult, ...]:
-        return tuple(
-            self._result(node) if report.ok else NodeResult(node, "not_tested")
-            for node, report in reports.items()
-        )
-
-    def _result(self, node: str) -> NodeResult:
+    def result(self, node: str) -> NodeResult:
         state, fault, finding = self._state(node)
         side, speed = self._sides.get(node), self._speeds.get(node)
         if side is None:
@@ -130,7 +129,7 @@ class _Judge:
             state,
             fault,
             interface=side.interface.name if side.interface else None,
-            transport=side.nccl.transport if side.nccl else "TCP",
+            transport=side.transport,
             bus_bytes_per_s=round(speed) if speed else None,
             _findings=tuple(filter(None, (finding, fell_back, *warnings))),
         )
@@ -140,7 +139,7 @@ class _Judge:
             return "not_tested", None, CAUSES["interrupted"].finding()
         if node in self._preflight.left_out:
             return self._left_out(node)
-        failures = cast(list[Meeting], self._now.failures.get(node, []))
+        failures = self._now.failures.get(node, [])
         if node in self._now.at_fault:
             fault, finding = self._fault_of(node, failures)
             # A connection can break for reasons that are not the network's, such as a cancelled job.
@@ -166,7 +165,9 @@ class _Judge:
         if reason != "silent":
             return "not_tested", None, faults.NOT_CHECKED.finding(*faults.LEFT_OUT[reason])
         # A quick check has not imported torch, so that may fail only now.
-        if isinstance(answer, Unreached) or (answer and not answer.heard.journal.reached(STAGE)):
+        if isinstance(answer, Unreached) or (
+            answer and not answer.transcript.journal.reached(STAGE)
+        ):
             report = self._preflight.request.report(answer)
             if not report.ok:
                 return "not_tested", None, report.findings[0]
@@ -174,7 +175,7 @@ class _Judge:
 
     def _fault_of(self, node: str, failures: list[Meeting]) -> tuple[Fault, Finding]:
         if node in self._search.culprits:
-            failures = [cast(Meeting, self._search.culprits[node])]
+            failures = [self._search.culprits[node]]
         elif with_the_good := [one for one in failures if not self._now.good.isdisjoint(one.nodes)]:
             failures = with_the_good
         if hard := [one for one in failures if one.fault]:
@@ -184,7 +185,7 @@ class _Judge:
 
     def _unexplained(self, node: str) -> list[Meeting]:
         """Its failures with nodes that are good too."""
-        failures = cast(list[Meeting], self._now.failures.get(node, []))
+        failures = self._now.failures.get(node, [])
         return [one for one in failures if one.fault and self._now.good.issuperset(one.nodes)]
 
     def _warnings(self, side: Side) -> Iterator[Finding]:
@@ -193,36 +194,17 @@ class _Judge:
             opening = f"{faults.named(meeting.nodes)} each passed with another node. Their own pair"
             step = "Test again. If it recurs, have the switches between the two checked."
             yield replace(faults.unplaced(meeting, opening, step), severity="warning")
-        usual, link = self._now.usual.get(self._search.members[node].kind), _link_rate(side)
+        usual = self._now.usual.get(self._search.members[node].kind)
         # Pairs are neighbours, so only the collective of all need cross a slow link between switches.
         speeds = {"in pairs": usual, "all together": self._together and self._together.bytes_per_s}
-        least = LINK_SHARE * min(link or 0, _most_of_transport(side))
+        least = LINK_SHARE * side.possible_bytes_per_s
         slow = [(speed, how) for how, speed in speeds.items() if speed and speed < least]
         for speed, how in slow[:1]:
             yield faults.NETWORK_SLOW.finding(
                 f"Nodes like this one reach {rate(speed, 'B/s')} {how}, on links that carry "
-                f"{rate(link or 0, 'B/s')}. No one node is to blame.",
+                f"{rate(side.link_bytes_per_s, 'B/s')}. No one node is to blame.",
                 "Look for other traffic, and for a limit in the switches or the provider's plan.",
                 severity="warning",
                 action="investigate",
                 blame="environment",
             )
-
-
-def _uses_tcp(side: Side) -> bool:
-    return side.nccl is None or side.nccl.transport == "TCP"
-
-
-def _most_of_transport(side: Side) -> float:
-    return TCP_BYTES_PER_S if _uses_tcp(side) else float("inf")
-
-
-def _link_rate(side: Side) -> float | None:
-    """In bytes a second. A GPU fills one RDMA port at most."""
-    if _uses_tcp(side):
-        mbit = side.interface.rate_mbit if side.interface else None
-        return mbit * 1e6 / 8 if mbit else None
-    used = side.nccl.rdma_ports if side.nccl else {}
-    ports = [p for p in side.agent.rdma.ports or () if p.device in used and p.state == "ACTIVE"]
-    rates = sorted(port.rate_gbit for port in ports if port.rate_gbit)
-    return sum(rates[: len(side.agent.gpus)]) * 1e9 / 8 or None
