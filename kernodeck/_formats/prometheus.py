@@ -6,31 +6,23 @@ from typing import NamedTuple
 from prometheus_client import generate_latest
 from prometheus_client.core import Metric
 
+from kernodeck import _knowledge
 from kernodeck._check.health import Health, sensors_read
-from kernodeck._formats import hardware_metrics
-from kernodeck._gpu.usable_gpus import usable_gpus
+from kernodeck._gpu.usable_gpus import UsableGpu, usable_gpus
 from kernodeck._model.text import printable
-from kernodeck._rules.hardware.readings import Growth
+from kernodeck._rules.hardware.readings import Growth, links_up
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 MIB = 1 << 20
-GAUGES = {
-    "healthy": "1 if the last check passed, or found the GPU only in use.",
-    "node_fault": "1 if the last check found a fault of the machine, not of the environment.",
-    "computation_verified": "1 if the last check verified the computation.",
-    "sensors_read": "1 if every GPU gave its own readings in the last check.",
-    "check_info": "The verdict of the last check.",
-    "finding_info": "Each finding of the last check.",
-    "last_check_timestamp_seconds": "When the last check ended.",
-    "check_duration_seconds": "How long the last check took.",
-    "stage_duration_seconds": "How long each stage of the last check took.",
-    "device_ok": "1 if this GPU passed the last check.",
-    "device_memory_total_bytes": "This GPU's memory.",
-    "device_memory_free_bytes": "This GPU's free memory during the last check.",
-    "ready": "1 if /readyz answers 200.",
-    **hardware_metrics.GAUGES,
-}
-COUNTERS = {"checks": "Checks since the server started.", **hardware_metrics.COUNTERS}
+METRICS = _knowledge.read("metrics.toml")
+ERROR_KINDS = (
+    "ecc_corrected",
+    "ecc_uncorrected",
+    "pcie_replays",
+    "nvlink_errors",
+    "nvlink_crc_errors",
+)
+Value = tuple[str, dict[str, str], float | None]  # A metric's name, its labels and its value.
 
 
 class Sample(NamedTuple):
@@ -55,13 +47,12 @@ class _Families(NamedTuple):
 
 def render(samples: Sequence[Sample], server: Server | None = None) -> str:
     metrics = {
-        name: Metric(f"kernodeck_{name}", text, kind)
-        for kind, described in (("gauge", GAUGES), ("counter", COUNTERS))
-        for name, text in described.items()
+        name: Metric(f"kernodeck_{name}", about["help"], about.get("type", "gauge"))
+        for name, about in METRICS.items()
     }
 
     def add(name: str, labels: dict[str, str], value: float) -> None:
-        suffix = "_total" if name in COUNTERS else ""
+        suffix = "_total" if metrics[name].type == "counter" else ""
         metrics[name].add_sample(f"kernodeck_{name}{suffix}", labels, float(value))
 
     for sample in samples:
@@ -76,7 +67,7 @@ def render(samples: Sequence[Sample], server: Server | None = None) -> str:
     return generate_latest(_Families([m for m in metrics.values() if m.samples])).decode()
 
 
-def _values(sample: Sample) -> Iterator[hardware_metrics.Value]:
+def _values(sample: Sample) -> Iterator[Value]:
     health, report = sample.health, sample.health.report
     torch = report.pytorch
     about = {
@@ -105,4 +96,27 @@ def _values(sample: Sample) -> Iterator[hardware_metrics.Value]:
         yield "device_ok", index, None if device.status == "skipped" else device.status == "ok"
         yield "device_memory_total_bytes", index, total and total * MIB
         yield "device_memory_free_bytes", index, free and free * MIB
-    yield from hardware_metrics.values(usable_gpus(report._evidence), sample.growth)
+    yield from _hardware(usable_gpus(report._evidence), sample.growth)
+
+
+def _hardware(gpus: Sequence[UsableGpu], growth: Sequence[Growth]) -> Iterator[Value]:
+    """What a GPU does not report has no sample."""
+    # A GPU that CUDA does not list has nvidia-smi's number, which must not displace torch's.
+    unlisted_first = sorted(gpus, key=lambda gpu: gpu.index is not None)
+    for number, gpu in {gpu.number: gpu.health for gpu in unlisted_first}.items():
+        index, percent = {"index": str(number)}, gpu.utilization_percent
+        for name, about in METRICS.items():
+            if "reads" in about:
+                yield name, index, getattr(gpu, about["reads"])
+        yield "device_utilization_ratio", index, percent and percent / 100
+        yield "device_clock_hertz", index, gpu.clock_mhz and gpu.clock_mhz * 1e6
+        yield "device_nvlinks_up", index, links_up(gpu) if gpu.nvlinks else None
+        for reason in gpu.clock_limits or ():
+            yield "device_clock_limit_info", {**index, "reason": reason}, 1
+        for kind in ERROR_KINDS:
+            yield "device_errors", {**index, "kind": kind}, getattr(gpu, kind)
+    for number, grown in {grown.gpu.number: grown for grown in growth}.items():
+        for kind in ERROR_KINDS:
+            increase = grown.increase(kind)
+            labels = {"index": str(number), "kind": kind}
+            yield "device_error_rate", labels, increase and increase / grown.seconds

@@ -16,6 +16,7 @@ tables.json      the builds of PyTorch, and the drivers and GPUs that they fit
 toolkits.toml    the CUDA toolkits that know each GPU architecture
 datasheets.toml  the speed that each card promises
 nvidia_smi.toml  where `nvidia-smi -q` has each reading of a GPU
+metrics.toml     the metrics for Prometheus
 xids.toml        NVIDIA's Xids and SXids
 """
 
