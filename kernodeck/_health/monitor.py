@@ -106,10 +106,8 @@ class Monitor:
             return Answer(200 if ready else 503, TEXT, text.encode())
         if path == "/metrics":
             return Answer(200, prometheus.CONTENT_TYPE, latest.metrics[ready])
+        if path == "/report" and latest.report:
+            return Answer(200, JSON, latest.report)
         if path == "/report":
-            return (
-                Answer(200, JSON, latest.report)
-                if latest.report
-                else Answer(503, TEXT, latest.line.encode())
-            )
+            return Answer(503, TEXT, latest.line.encode())
         return Answer(404, TEXT, b"Try /livez, /readyz, /metrics or /report.\n")

@@ -3,14 +3,13 @@
 import hashlib
 import os
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-import filelock
 import orjson
 
 from kernodeck._check.collect import _own_failure as own_failure
@@ -22,7 +21,6 @@ from kernodeck._support.files import replace_file
 from kernodeck._version import __version__
 from probe_worker.stages.interpreter import VARIABLES
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:  # The rules and the model load while the workers run, and not before.
     from kernodeck._model.report import Report
 
@@ -62,14 +60,19 @@ class SharedCheck:
 
     def _shared_result(self, max_age_s: float, cancel: threading.Event) -> Result:
         since = time.time() - max_age_s
+        if recent := self._recent(since):
+            return recent
         if self._path is None:
-            return self._recent(since) or self._run(cancel, time.monotonic())
+            return self._run(cancel, time.monotonic())
+        import filelock  # It is slow to import, and a recent result needs no lock.
+
+        lock = filelock.FileLock(self._path + ".lock", timeout=0, mode=0o600)
         # The clock starts only now, so that whoever holds the lock has an earlier deadline.
         started = time.monotonic()
         give_up_at = started + self._plan.timeout + LOCK_GRACE_S
         while not cancel.is_set() and time.monotonic() < give_up_at:
             with ExitStack() as held:
-                is_our_turn = _take_turn(self._path + ".lock", held)
+                is_our_turn = _take_turn(lock, held)
                 if recent := self._recent(since):
                     return recent
                 if is_our_turn:
@@ -92,11 +95,9 @@ class SharedCheck:
             evidence = load(Evidence, orjson.loads(state.evidence))
         except ValueError:
             return None
-        return (
-            Result(diagnose(evidence), state.finished_at, state.duration_s)
-            if evidence.run
-            else None
-        )
+        if not evidence.run:
+            return None
+        return Result(diagnose(evidence), state.finished_at, state.duration_s)
 
     def _run(self, cancel: threading.Event, started: float) -> Result:
         if self._state.workers and any_alive(self._state.workers):
@@ -148,11 +149,11 @@ def _lost_its_time_to_a_pause(report: "Report") -> bool:
     return any(was_paused(run, evidence.plan.timeout) for run in late)
 
 
-def _take_turn(path: str, held: ExitStack) -> bool:
+def _take_turn(lock: AbstractContextManager[object], held: ExitStack) -> bool:
     """The lock lasts until `held` closes, or this process ends."""
     try:
-        held.enter_context(filelock.FileLock(path, timeout=0, mode=0o600))
-    except filelock.Timeout:
+        held.enter_context(lock)
+    except TimeoutError:
         return False
     except (OSError, NotImplementedError):  # A full disk, or one without locks.
         pass
@@ -179,6 +180,8 @@ def private_folder() -> str | None:
 def _bases() -> Iterator[str | None]:
     yield os.environ.get("XDG_RUNTIME_DIR")
     if sys.platform == "win32":
+        import tempfile
+
         with suppress(OSError):
             yield tempfile.gettempdir()
     else:
