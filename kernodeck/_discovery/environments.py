@@ -47,14 +47,9 @@ class Discovery:
 
     def within(self, seconds: float, steps: Iterator[object]) -> tuple[list[Found], bool]:
         """What `steps` finds in time, and whether that is all. A dead mount blocks for good."""
-        stop = False
-
-        def run() -> bool:
-            return all(not stop for _ in steps)
-
-        complete = False
+        stop = complete = False
         with suppress(TimeoutError):
-            complete = bounded(run, seconds)
+            complete = bounded(lambda: all(not stop for _ in steps), seconds)
         stop = True
         return list(self._found.values()), complete
 
@@ -160,11 +155,8 @@ def _behind_shim(path: str) -> str | None:
     shims = os.path.dirname(path)
     if os.path.basename(shims) != "shims":
         return None
-    root, folder, chosen = (
-        os.path.dirname(shims),
-        places.absolute("."),
-        os.environ.get("PYENV_VERSION"),
-    )
+    root, folder = os.path.dirname(shims), places.absolute(".")
+    chosen = os.environ.get("PYENV_VERSION")
     while not chosen and folder != os.path.dirname(folder):
         chosen, folder = files.read(folder, ".python-version"), os.path.dirname(folder)
     name = re.split(r"[:\s]", chosen or files.read(root, "version") or "system")[0]

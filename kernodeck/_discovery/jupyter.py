@@ -9,7 +9,7 @@ from string import Template
 
 import orjson
 
-from kernodeck._discovery.places import children
+from kernodeck._discovery.places import children, prefix_of
 from probe_worker import files
 
 PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?(\.exe)?", re.I)
@@ -65,9 +65,7 @@ def _read(name: str, path: str, server: str | None) -> Kernel | None:
 def _resolved(command: str, server: str | None, search_path: str | None) -> str | None:
     """The program that Jupyter starts. It puts its own interpreter for the names that fit it."""
     if server:
-        folder = os.path.dirname(server)
-        nested = os.path.basename(folder) in ("bin", "Scripts")
-        prefix = os.path.dirname(folder) if nested else folder
+        prefix = prefix_of(server)
         has_this_version = command in files.listing(prefix, "lib")  # As in lib/python3.12.
         if command in SERVERS_OWN or has_this_version:
             return server

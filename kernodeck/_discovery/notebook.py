@@ -10,8 +10,9 @@ from contextlib import suppress
 
 import psutil
 
+from kernodeck._discovery.places import ACTIVATION
+
 KERNEL_MODULE = re.compile(r"(ipykernel|colab_kernel|xpython)(_launcher)?")
-ACTIVATION = ("VIRTUAL_ENV", "CONDA_PREFIX")
 
 
 def find_kernel() -> psutil.Process | None:

@@ -10,6 +10,7 @@ from kernodeck._supervise.launch import interpreter_in
 from probe_worker import files
 
 Place = tuple[str, str]  # An environment's folder or an interpreter, and what led to it.
+ACTIVATION = {"VIRTUAL_ENV": "active virtualenv", "CONDA_PREFIX": "active conda"}
 CONDA_ROOTS = ("miniconda3", "anaconda3", "miniforge3", "mambaforge", "micromamba", ".conda")
 NEVER_PROJECTS = {"node_modules", "site-packages", "__pycache__", ".git", ".cache", "proc", "sys"}
 MAX_FOLDERS = 20_000  # In one search.
@@ -52,10 +53,7 @@ def is_environment(folder: str) -> bool:
 
 
 def active() -> Iterator[Place]:
-    for variable, origin in (
-        ("VIRTUAL_ENV", "active virtualenv"),
-        ("CONDA_PREFIX", "active conda"),
-    ):
+    for variable, origin in ACTIVATION.items():
         if folder := _variable(variable):
             yield folder, origin
 
@@ -98,16 +96,10 @@ def of_tools() -> Iterator[Place]:
         "darwin": os.path.expanduser("~/Library/Caches/pypoetry"),
     }.get(sys.platform, os.path.join(cache, "pypoetry"))
     pyenv = (".pyenv", "pyenv-win") if windows else (".pyenv",)
+    uv_data = os.path.join(_variable("APPDATA"), "uv") if windows else _data("uv")
     homes = {
         "pyenv": [os.path.join(_variable("PYENV_ROOT", *pyenv), "versions")],
-        "uv": [
-            _variable("UV_PYTHON_INSTALL_DIR")
-            or (
-                os.path.join(_variable("APPDATA"), "uv", "python")
-                if windows
-                else _data("uv", "python")
-            )
-        ],
+        "uv": [_variable("UV_PYTHON_INSTALL_DIR") or os.path.join(uv_data, "python")],
         "poetry": [
             _variable("POETRY_VIRTUALENVS_PATH"),
             os.path.join(_variable("POETRY_CACHE_DIR") or poetry_cache, "virtualenvs"),

@@ -3,13 +3,13 @@
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 
 MAX_LINKS = 40
 
 
-def why_untrusted(paths: Iterable[str]) -> str | None:
+def why_untrusted(paths: Collection[str]) -> str | None:
     """None if only we and root control these paths, the links in them and the folders above."""
     if sys.platform == "win32":
         return None  # Its access lists are not read.

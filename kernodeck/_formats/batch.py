@@ -61,16 +61,10 @@ def in_progress(
 
 
 def render(batch: Batch, style: Style) -> str:
-    rows = [
-        _row(
-            e.name,
-            e.report,
-            e.excused,
-            marks(e.is_shells, e.kernels, e.report._evidence.target),
-            style,
-        )
-        for e in batch.entries
-    ]
+    rows = []
+    for entry in batch.entries:
+        notes = marks(entry.is_shells, entry.kernels, entry.report._evidence.target)
+        rows.append(_row(entry.name, entry.report, entry.excused, notes, style))
     passed = sum(entry.report.ok for entry in batch.entries)
     failed = sum(entry.fails for entry in batch.entries)
     others = len(batch.entries) - passed - failed

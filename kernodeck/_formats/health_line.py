@@ -1,8 +1,9 @@
 """The one line of a health probe."""
 
+from typing import TYPE_CHECKING
+
 from kernodeck._model.text import printable
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from kernodeck._check.health import Health
     from kernodeck._model.report import Report

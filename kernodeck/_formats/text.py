@@ -3,19 +3,18 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import click
 
 from kernodeck._model.plan import Target
 from kernodeck._model.text import printable
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from kernodeck._model.report import Finding, Report, Row
     from kernodeck._model.run import Run
 
 MARKS = {"ok": ("✓", "+", "green"), "failed": ("✗", "x", "red"), "skipped": ("·", "-", None)}
-# Written out, because the plain check starts without click.
-COLOURS = {"red": "\x1b[31m", "green": "\x1b[32m", "yellow": "\x1b[33m", "cyan": "\x1b[36m"}
-BOLD, PLAIN = "\x1b[1m", "\x1b[0m"
 LABEL_WIDTH = 12
 QUOTED_LENGTH = 240
 SHOWN_OUTPUT_LINES = 4
@@ -28,10 +27,7 @@ class Style:
     unicode: bool = True
 
     def paint(self, text: str, colour: str | None = None, bold: bool = False) -> str:
-        if not self.colour:
-            return text
-        start = (COLOURS[colour] if colour else "") + (BOLD if bold else "")
-        return f"{start}{text}{PLAIN}"
+        return click.style(text, fg=colour, bold=bold or None) if self.colour else text
 
     def mark(self, status: str) -> str:
         fancy, plain, colour = MARKS[status]
@@ -126,10 +122,8 @@ def quote(finding: "Finding") -> Iterator[str]:
     if finding._quote:
         file = f"{finding._quote.file}:" if finding._quote.file else "line "
         for number, line in finding._quote.lines:
-            shortened = line.strip()[:QUOTED_LENGTH] + (
-                "..." if line.strip()[QUOTED_LENGTH:] else ""
-            )
-            yield printable(f"  {file}{number}: {shortened}")
+            kept, rest = line.strip()[:QUOTED_LENGTH], line.strip()[QUOTED_LENGTH:]
+            yield printable(f"  {file}{number}: {kept}{'...' if rest else ''}")
 
 
 def advice(finding: "Finding", style: Style, commands: Sequence[str] = ()) -> Iterator[str]:

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from kernodeck._check.collect import check
 from kernodeck._formats import json, text
@@ -14,11 +14,12 @@ from kernodeck._support import files
 from kernodeck._terminal import live
 from kernodeck._terminal.output import Output, Terminal
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from kernodeck._discovery.environments import Found
     from kernodeck._model.batch import Batch
     from kernodeck._model.report import Finding, Report
+
+Answer = TypeVar("Answer", bound=Any)  # A batch, or a dataclass with a verdict and findings.
 
 
 def check_one(target: Target, plan: Plan, terminal: Terminal, cancel: threading.Event) -> "Report":
@@ -51,73 +52,69 @@ def check_all(
         )
 
 
+def data_of(
+    answer: "Report | Batch", wanted: Output, further: Sequence[str] = ()
+) -> dict[str, Any]:
+    """The answer as JSON data. `further` are secrets that its target does not show."""
+    if not wanted.details:
+        return answer.to_dict()
+    from kernodeck._model.batch import Batch
+    from kernodeck._reports.secrets import masked
+
+    if not isinstance(answer, Batch):
+        return masked(answer, further).to_dict(details=True)
+    entries = tuple(replace(entry, report=masked(entry.report)) for entry in answer.entries)
+    return replace(answer, entries=entries).to_dict(details=True)
+
+
+def deliver(
+    answer: Answer,
+    wanted: Output,
+    terminal: Terminal,
+    as_text: Callable[[Answer, text.Style], str],
+    as_data: Callable[[Answer, Output], object] = data_of,
+) -> NoReturn:
+    """Write --output, print the answer in the wanted form, and exit with its code."""
+    if failure := save(lambda: as_data(answer, wanted), wanted):
+        answer = _overruled(answer, failure)
+    if wanted.form == "text":
+        terminal.write(as_text(answer, terminal.style))
+    elif wanted.form == "json":
+        terminal.write(json.render(as_data(answer, wanted)))
+    else:
+        from kernodeck._formats import documents
+
+        terminal.write(documents.render(answer, wanted.form))
+    terminal.exit(answer.exit_code)
+
+
 def deliver_one(
     report: "Report",
     wanted: Output,
     terminal: Terminal,
     as_text: Callable[["Report", text.Style], str] = text.render,
-) -> None:
+) -> NoReturn:
+    """Its text ends with the offer of a fix, if there is one."""
+
+    def with_offer(final: "Report", style: text.Style) -> str:
+        from kernodeck._packages.applicable import offer
+
+        # The command inherits those variables too, so it need not spell out their values.
+        evidence = replace(final._evidence, target=without_inherited(final._evidence.target))
+        return as_text(final, style) + text.offer(offer(replace(final, _evidence=evidence)), style)
+
+    deliver(report, wanted, terminal, with_offer)
+
+
+def _overruled(answer: Any, failure: "Finding") -> Any:
     from kernodeck._check.build_report import overruled
+    from kernodeck._model.batch import Batch
 
-    if failure := save(lambda: data_of(report, wanted), wanted):
-        report = overruled(report, failure)
-    if wanted.form == "text":
-        terminal.write(as_text(report, terminal.style) + _offer_of_a_fix(report, terminal))
-    elif wanted.form == "json":
-        terminal.write(json.render(data_of(report, wanted)))
-    else:
-        from kernodeck._model.batch import Batch, Entry
-
-        terminal.write(_shareable(Batch((Entry("kernodeck", report),)), wanted.form, named=False))
-    terminal.exit(report.exit_code)
-
-
-def _offer_of_a_fix(report: "Report", terminal: Terminal) -> str:
-    from kernodeck._packages.applicable import offer
-
-    # The command inherits those variables too, so it need not spell out their values.
-    evidence = replace(report._evidence, target=without_inherited(report._evidence.target))
-    return text.offer(offer(replace(report, _evidence=evidence)), terminal.style)
-
-
-def deliver_all(
-    batch: "Batch",
-    wanted: Output,
-    terminal: Terminal,
-    as_text: Callable[["Batch", text.Style], str] | None = None,
-) -> None:
-    from kernodeck._check.build_report import overruled
-    from kernodeck._formats.batch import render
-
-    if failure := save(lambda: _data_of_all(batch, wanted), wanted):
-        first, *rest = batch.entries
-        first = replace(first, report=overruled(first.report, failure), excused=False)
-        batch = replace(batch, entries=(first, *rest))
-    if wanted.form == "text":
-        terminal.write((as_text or render)(batch, terminal.style))
-    elif wanted.form == "json":
-        terminal.write(json.render(_data_of_all(batch, wanted)))
-    else:
-        terminal.write(_shareable(batch, wanted.form, named=True))
-    terminal.exit(batch.exit_code)
-
-
-def data_of(report: "Report", wanted: Output, further: Sequence[str] = ()) -> dict[str, Any]:
-    """The report as JSON data. `further` are secrets that its target does not show."""
-    if not wanted.details:
-        return report.to_dict()
-    from kernodeck._reports.secrets import masked
-
-    return masked(report, further).to_dict(details=True)
-
-
-def _data_of_all(batch: "Batch", wanted: Output) -> dict[str, Any]:
-    if not wanted.details:
-        return batch.to_dict()
-    from kernodeck._reports.secrets import masked
-
-    entries = tuple(replace(entry, report=masked(entry.report)) for entry in batch.entries)
-    return replace(batch, entries=entries).to_dict(details=True)
+    if not isinstance(answer, Batch):
+        return overruled(answer, failure)
+    first, *rest = answer.entries
+    first = replace(first, report=overruled(first.report, failure), excused=False)
+    return replace(answer, entries=(first, *rest))
 
 
 def save(data: Callable[[], object], wanted: Output) -> "Finding | None":
@@ -132,21 +129,3 @@ def save(data: Callable[[], object], wanted: Output) -> "Finding | None":
         summary = f"The report could not be written to the --output file: {error.strerror}."
         return OUTPUT_FAILED.finding(summary)
     return None
-
-
-def _shareable(batch: "Batch", form: str, named: bool) -> str:
-    from kernodeck._formats import junit, markdown
-
-    if form == "prometheus":
-        from kernodeck._check.health import health_of
-        from kernodeck._formats import prometheus
-
-        healths = (
-            (health_of(e.report, strict=False), e.name if named else None) for e in batch.entries
-        )
-        return prometheus.render(
-            [prometheus.Sample(h, time.time(), name=name) for h, name in healths]
-        )
-    if form == "junit":
-        return junit.render(batch)
-    return "\n".join(markdown.render(e.report, e.name if named else None) for e in batch.entries)

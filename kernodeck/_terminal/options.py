@@ -20,25 +20,10 @@ from kernodeck._terminal.output import Output as Output
 
 F = TypeVar("F", bound=Callable[..., Any])
 FORMATS = ("text", "json", "markdown", "junit", "prometheus")
-# What `health` and `serve` take of the options of a check.
-PROBING = (
-    "python",
-    "device",
-    "device_index",
-    "all_devices",
-    "quick",
-    "checks",
-    "deep",
-    "imports",
-    "timeout",
-    "expect_gpus",
-    "host_check",
-    "env",
-    "via",
-)
 
 # fmt: off
-OPTIONS = {
+# What `health` and `serve` take of the options of a check.
+PROBING = {
     "python": click.option("--python", multiple=True, metavar="P",
         help="Interpreter path, environment folder or name on PATH."),
     "device": click.option("--device", type=click.Choice(DEVICES), default="gpu",
@@ -63,6 +48,9 @@ OPTIONS = {
         help="Set a variable for the target only. NAME alone passes on its present value."),
     "via": click.option("--via", metavar="CMD",
         help="Start the interpreter through a wrapper, such as 'ssh gpu7'."),
+}
+OPTIONS = {
+    **PROBING,
     "jobs": click.option("--jobs", type=click.IntRange(1, 256), metavar="N",
         help="Targets to check at once. Default: what cores and memory allow."),
     "form": click.option("--format", "form", type=click.Choice(FORMATS),

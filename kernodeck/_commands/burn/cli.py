@@ -4,6 +4,8 @@ from typing import Any
 
 import click
 
+from kernodeck._check.collect import check
+from kernodeck._formats import burn_text, text
 from kernodeck._model import limits
 from kernodeck._terminal import checking, live, options
 from kernodeck._terminal.burn_options import burn_options, with_burn
@@ -30,15 +32,10 @@ def command(as_module: bool, /, **given: Any) -> None:
       kernodeck burn --seconds 600 --output a.json    ten minutes, with a report to keep
       kernodeck burn --env CUDA_VISIBLE_DEVICES=2,3   two of them
     """
-    from kernodeck._check.collect import check
-    from kernodeck._formats import burn_text, text
-
     with options.usage_errors():
         target = options.one_target_of(given, as_module)
-        plan, wanted = (
-            with_burn(options.plan_of(given, hardware=True), given),
-            options.output_of(given),
-        )
+        plan = with_burn(options.plan_of(given, hardware=True), given)
+        wanted = options.output_of(given)
     terminal = Terminal(wanted.form)
     if terminal.wants_text:
         terminal.write(text.header(target, terminal.style))

@@ -33,10 +33,11 @@ def command(as_module: bool, /, **given: Any) -> None:
             checking.deliver_one(report, wanted, terminal)
         return
     from kernodeck._discovery.environments import Found, distinct, short_name
+    from kernodeck._formats import batch
     from kernodeck._model.batch import Batch, Entry
 
     names = distinct([short_name(target.python) for target in targets])
     with interruptible() as cancel:
         found = list(map(Found, targets, names))
         reports = checking.check_all(found, plan, given["jobs"], terminal, cancel)
-        checking.deliver_all(Batch(tuple(map(Entry, names, reports))), wanted, terminal)
+        checking.deliver(Batch(tuple(map(Entry, names, reports))), wanted, terminal, batch.render)

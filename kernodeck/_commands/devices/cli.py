@@ -4,10 +4,8 @@ from typing import Any
 
 import click
 
-from kernodeck._check.build_report import overruled
 from kernodeck._check.inventory import inventory
 from kernodeck._commands.devices import render
-from kernodeck._formats import json
 from kernodeck._terminal import checking, options
 from kernodeck._terminal.output import Terminal, interruptible
 
@@ -29,10 +27,4 @@ def command(as_module: bool, /, **given: Any) -> None:
     terminal = Terminal(wanted.form)
     with interruptible() as cancel:
         found = inventory(checking.check_one(target, plan, terminal, cancel))
-        if failure := checking.save(lambda: render.as_data(found, wanted.details), wanted):
-            found = overruled(found, failure)
-        if terminal.wants_text:
-            terminal.write(render.render(found, terminal.style))
-        else:
-            terminal.write(json.render(render.as_data(found, wanted.details)))
-    terminal.exit(found.exit_code)
+        checking.deliver(found, wanted, terminal, render.render, render.as_data)

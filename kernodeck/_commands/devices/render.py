@@ -11,6 +11,7 @@ from kernodeck._model.facts import Holder
 from kernodeck._model.hardware import GpuHealth
 from kernodeck._model.report import to_data
 from kernodeck._model.text import listed, printable
+from kernodeck._terminal.output import Output
 
 Column = Callable[[Listed], object]
 COLUMNS: dict[str, Column] = {
@@ -32,9 +33,9 @@ SENSORS = {
 }
 
 
-def as_data(inventory: Inventory, details: bool) -> dict[str, Any]:
+def as_data(inventory: Inventory, wanted: Output) -> dict[str, Any]:
     data: dict[str, Any] = to_data(inventory)
-    if details:
+    if wanted.details:
         private = [{"uuid": d._uuid, "processes": to_data(d._holders)} for d in inventory.devices]
         data["details"] = {
             "python": inventory._python,

@@ -114,7 +114,7 @@ def command(**given: Any) -> None:
                 speeds += burns.summary(fleet.reports)
             if given["network"]:
                 further["network"] = _test_network(request, reach, fleet, cancel, show, given)
-        checking.deliver_all(fleet.batch(**further), wanted, terminal, as_text)
+        checking.deliver(fleet.batch(**further), wanted, terminal, as_text)
 
 
 def _check_each(

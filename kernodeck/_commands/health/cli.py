@@ -7,7 +7,10 @@ from typing import Any, NoReturn
 import click
 
 from kernodeck._commands.health.conventions import CONVENTIONS, exit_code
+from kernodeck._formats import json
 from kernodeck._formats.health_line import fitted, line
+from kernodeck._health.shared_check import SharedCheck
+from kernodeck._support import files
 from kernodeck._support.errors import UsageError
 from kernodeck._terminal import options
 from kernodeck._terminal.output import Terminal, interruptible, warn
@@ -85,8 +88,6 @@ def command(
       kernodeck health --quick --max-age 20
       kernodeck health --quick --all-devices --convention slurm
     """
-    from kernodeck._health.shared_check import SharedCheck
-
     target, plan = options.one_target_of(given, as_module), options.plan_of(given, hardware=True)
     if not 0 <= max_age <= DAY_S:
         raise UsageError(f"--max-age must be 0 to {DAY_S} seconds")
@@ -96,11 +97,10 @@ def command(
         warn("there is no private temporary folder, so results are not shared between probes")
     with interruptible() as cancel:
         result = probe.result(max_age, cancel)
+    # The rules and the model have loaded while the workers ran.
     from kernodeck._check import build_report
     from kernodeck._check.health import health_of
-    from kernodeck._formats import json
     from kernodeck._rules.own import OUTPUT_FAILED
-    from kernodeck._support import files
     from kernodeck._terminal.checking import data_of, save
 
     health = health_of(result.report, given["strict"])

@@ -1,8 +1,7 @@
 """Each caller's idea of an exit code."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from kernodeck._check.health import Health
 

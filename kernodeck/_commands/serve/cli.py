@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from kernodeck._health.shared_check import SharedCheck
 from kernodeck._support.errors import UsageError
 from kernodeck._terminal import options
 from kernodeck._terminal.output import interruptible, warn
@@ -50,15 +51,13 @@ def command(
     Example:
       kernodeck serve --quick --interval 15
     """
+    # The server's libraries are slow to import, and `kernodeck --help` loads every command.
     from kernodeck._health import service
     from kernodeck._health.monitor import Monitor
-    from kernodeck._health.shared_check import SharedCheck
 
     with options.usage_errors():
-        target, plan = (
-            options.one_target_of(given, as_module),
-            options.plan_of(given, hardware=True),
-        )
+        target = options.one_target_of(given, as_module)
+        plan = options.plan_of(given, hardware=True)
         if not 0 < interval <= 86_400:
             raise UsageError("--interval must be more than 0 seconds, and at most a day")
         listener = service.listen(host, port)
