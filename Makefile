@@ -49,7 +49,7 @@ lint: $(DEV)
 	$(PYTEST) -q tests/test_import_rules.py
 
 docs: $(DEV)
-	$(BIN)/python -c "from kernodeck._formats.explanation_text import catalogue; print(catalogue(), end='')" > docs/codes.md
+	$(BIN)/python -c "from kernodeck._formats.code_tables import page; print(page(), end='')" > docs/codes.md
 	$(BIN)/python -c "from kernodeck._formats.key_tables import page; print(page(), end='')" > docs/keys.md
 
 torch: $(DEV)

@@ -6,7 +6,7 @@ import re
 import traceback
 from typing import Any
 
-from kernodeck._check.collect.shell import current_shell
+from kernodeck._discovery.shell import current_shell
 from kernodeck._formats import card, explanation_text
 from kernodeck._formats.text import Style
 from kernodeck._model import explanation as model

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from kernodeck._formats import text, xid_tables
+from kernodeck._formats import text
 from kernodeck._model.explanation import Explanation, JobSummary
 from kernodeck._model.report import SCHEMA_VERSION, Finding, to_data
 from kernodeck._model.text import printable
 from kernodeck._ranks.rank_stacks import ranks_named
-from kernodeck._rules.cause import CAUSES, EXIT_MEANINGS
+from kernodeck._rules.cause import CAUSES
 
 QUOTED = "Quoted from the file. This is not kernodeck's advice, and it was not checked:"
 ADVICE = {
@@ -90,22 +90,3 @@ def quoted(quotes: Sequence[str], style: text.Style) -> str:
     wrapped = (style.wrap(printable(quote), 4) for quote in quotes)
     lines = ("  | " + quote.replace("\n    ", "\n").replace("\n", "\n  | ") for quote in wrapped)
     return "\n".join(["", style.wrap(QUOTED), *lines]) + "\n"
-
-
-def catalogue() -> str:
-    """docs/codes.md."""
-    lines = [
-        "# Codes",
-        "",
-        "`make docs` writes this page from `kernodeck/_knowledge/causes.toml`. A finding's own text is",
-        "more exact than the general next step given here.",
-    ]
-    for exit_code, meaning in EXIT_MEANINGS.items():
-        lines += ["", f"## Exit {exit_code}: {meaning}", ""]
-        lines += ["| Code | Meaning | Next step | Action | Blame |", "|---|---|---|---|---|"]
-        lines += [
-            f"| `{code.name}` | {code.meaning} | {code.remedy} | `{code.action}` | {code.blame} |"
-            for _, code in sorted(CAUSES.items())
-            if code.exit_code == exit_code
-        ]
-    return "\n".join([*lines, *xid_tables.lines()]) + "\n"

@@ -10,16 +10,22 @@ from itertools import groupby
 from typing import NamedTuple
 
 from kernodeck._logs.cleaning import cleaned
-from kernodeck._logs.marks import OF_A_TRACEBACK, OVERLAP, Marker, encoded, shape_of, shortened
+from kernodeck._logs.marks import (
+    OF_A_TRACEBACK,
+    OVERLAP,
+    Chunk,
+    Marker,
+    encoded,
+    shape_of,
+    shortened,
+)
 
 HEAD = TAIL = 300
 BEFORE, AFTER = 4, 12
 SAMPLES_AFTER = sorted({int(AFTER * 1.3**power) for power in range(70)})
 TRACEBACK_LINES = 400  # How far before an error its traceback may begin.
-MAX_NEW, MAX_REPEATED = (
-    6000,
-    3000,
-)  # Lines kept for errors that are new, and for repeats at each end.
+MAX_NEW = 6000  # Lines kept for errors that are new.
+MAX_REPEATED = 3000  # Lines kept for repeats, at each end.
 MAX_LINE = 1 << 20  # A longer one is not even held whole.
 ENDS_OF_A_RUN = 16
 
@@ -74,7 +80,8 @@ class _Sieve:
     def __init__(self) -> None:
         self._marker = Marker()
         self._count = 0  # Of the lines so far.
-        self._at_hand: list[bytes] = []  # The latest lines, which end with number `_count`.
+        self._chunk: Chunk | None = None  # The latest, which ends with line number `_count`.
+        self._before_chunk: deque[bytes] = deque(maxlen=TRACEBACK_LINES)
         self._new: dict[int, bytes] = {}  # Around marked lines of a new shape, by their numbers.
         self._first_repeats: dict[int, bytes] = {}
         self._last_repeats: deque[tuple[int, bytes]] = deque(maxlen=MAX_REPEATED)
@@ -85,11 +92,13 @@ class _Sieve:
 
     def take(self, data: bytes) -> None:
         """Take whole lines."""
-        lines, first = data.split(b"\n"), self._count + 1
-        self._at_hand = self._at_hand[-TRACEBACK_LINES:] + lines
-        self._count += len(lines)
+        if self._chunk:
+            self._before_chunk += self._chunk.last_lines(TRACEBACK_LINES)
+        first = self._count + 1
+        self._chunk = Chunk(data, first)
+        self._count += len(self._chunk.shapes)
         self._new |= self._lines(range(first, HEAD + 1))
-        marks = self._marker.marks_in(data, lines, first) if self._count > HEAD else {}
+        marks = self._marker.marks_in(self._chunk) if self._count > HEAD else {}
         wanted: list[int] = []
         for number, shape in marks.items():
             wanted += self._stretch(first, number)
@@ -130,9 +139,16 @@ class _Sieve:
         self._last_repeats += self._lines(numbers[room:][-MAX_REPEATED:]).items()
 
     def _lines(self, numbers: Iterable[int]) -> dict[int, bytes]:
-        oldest = self._count + 1 - len(self._at_hand)
-        present = (number for number in numbers if oldest <= number <= self._count)
-        return {number: shortened(self._at_hand[number - oldest]) for number in present}
+        """Those of these lines that are still at hand."""
+        chunk, before = self._chunk, self._before_chunk
+        if chunk is None:
+            return {}
+        present = (n for n in numbers if chunk.first - len(before) <= n <= self._count)
+        # Lines before the chunk have negative indexes, which count from the end.
+        return {
+            n: shortened((before if n < chunk.first else chunk.lines)[n - chunk.first])
+            for n in present
+        }
 
     def result(self) -> Excerpt:
         tail = self._lines(range(self._count - TAIL, self._count + 1))

@@ -43,6 +43,11 @@ def _is_of_the_job(path: str) -> bool:
     return bool(_LOG_NAME.search(os.path.basename(path)))
 
 
+def may_be_a_report(start: str) -> bool:
+    """Whether a file that starts so may be one that kernodeck saved."""
+    return start.lstrip().startswith("{") and '"schema_version"' in start
+
+
 def is_a_dump(start: str) -> bool:
     """Whether a file that starts so is a JSON dump of torch's flight recorder."""
     keys = ('"collective_seq_id"', '"pg_config"', '"pg_status"')

@@ -6,7 +6,7 @@ To be quick, lines that differ only in their digits are searched once. They have
 import re
 import string
 from collections import defaultdict
-from functools import cache
+from functools import cache, cached_property
 
 from kernodeck._rules.signs import all_signs
 from kernodeck._text.phrases import DECLARED, Phrase
@@ -27,15 +27,30 @@ _ONLY_LETTERS = bytes(c if chr(c) in string.ascii_lowercase else ord(" ") for c 
 _COLOUR = re.compile(rb"\x1b\[[\d;?]{0,30}[A-Za-z]")
 
 
+class Chunk:
+    """Whole lines of a log. Most chunks of a long log are never split into them."""
+
+    def __init__(self, data: bytes, first: int) -> None:
+        self._data, self.first = data, first  # `first` is the number of its first line.
+        self.shapes = shape_of(data).split(b"\n")
+
+    @cached_property
+    def lines(self) -> list[bytes]:
+        return self._data.split(b"\n")
+
+    def last_lines(self, count: int) -> list[bytes]:
+        return self._data.rsplit(b"\n", count)[-count:]
+
+
 class Marker:
     """Finds the lines that show an error, a known phrase or a fact about the machine."""
 
     def __init__(self) -> None:
         self._tries_left: dict[Phrase, int] = {}
 
-    def marks_in(self, data: bytes, lines: list[bytes], first: int) -> dict[int, bytes]:
+    def marks_in(self, chunk: Chunk) -> dict[int, bytes]:
         """The shape of each such line, by its number."""
-        shapes = shape_of(data).split(b"\n")
+        shapes = chunk.shapes
         distinct = {
             shape: _COLOUR.sub(b"", shape) if b"\x1b" in shape else shape for shape in set(shapes)
         }
@@ -53,8 +68,10 @@ class Marker:
                 places[shape].append(at)
         for shape, alike in places.items():
             ends = dict.fromkeys(alike[:2] + alike[-2:])
-            marked += (at for at in ends if any(self._says(p, lines[at]) for p in phrases[shape]))
-        return {first + at: shapes[at][:MAX_SHAPE] for at in sorted(marked)}
+            marked += (
+                at for at in ends if any(self._says(p, chunk.lines[at]) for p in phrases[shape])
+            )
+        return {chunk.first + at: shapes[at][:MAX_SHAPE] for at in sorted(marked)}
 
     def _phrases_by_shape(
         self, distinct: dict[bytes, bytes], joined: bytes

@@ -11,7 +11,7 @@ from kernodeck._logs.excerpts import Excerpt, excerpt_of, excerpt_of_lines
 from kernodeck._logs.smi_health import with_gpu_health
 from kernodeck._model.evidence import Shell
 from kernodeck._model.explanation import Explanation, JobSummary
-from kernodeck._reports import saved, untrusted
+from kernodeck._reports.safe_commands import with_safe_commands
 from kernodeck._rules.cause import CAUSES
 from kernodeck._support.decoding import NotText
 from kernodeck._support.errors import UsageError
@@ -25,13 +25,17 @@ def explain_code(name: str) -> Explanation:
 
 def explain_stream(source: str | BinaryIO, shell: Shell, name: str = "") -> Explanation:
     """Raises UsageError for input that is empty, binary, too large, or a report it cannot read."""
-    chunks = files.text_of(source)
-    head, report = saved.read_report(chunks, salvage=True)
-    if report is not None:
-        return Explanation("report", *saved.findings_in(report))
-    if files.is_a_dump(head[0]):
+    start, chunks = _peeked(files.text_of(source))
+    if files.may_be_a_report(start):
+        from kernodeck._reports import saved  # A log does without the models of checks and jobs.
+
+        head, report = saved.read_report(chunks, salvage=True)
+        if report is not None:
+            return Explanation("report", *saved.findings_in(report))
+        chunks = itertools.chain(head, chunks)
+    if files.is_a_dump(start):
         raise UsageError("it is one rank's flight recorder dump. Name the folder of all the ranks'")
-    excerpt, reading = _read(name, itertools.chain(head, chunks), shell)
+    excerpt, reading = _read(name, chunks, shell)
     found = _explained(verdict.judge([reading]), [reading])
     findings = own_output.with_quoted_verdict(found.findings, excerpt, name)
     return replace(found, code=findings[0].code if findings else None, findings=findings)
@@ -85,7 +89,7 @@ def _excerpt(chunks: Iterator[str]) -> Excerpt:
 def _explained(
     found: verdict.Verdict, readings: Sequence[verdict.Reading], dumps: int = 0
 ) -> Explanation:
-    findings, root = tuple(map(untrusted.with_safe_commands, found.findings)), found.root
+    findings, root = tuple(map(with_safe_commands, found.findings)), found.root
 
     def ranks(events: Sequence[Judged]) -> tuple[int, ...]:
         others = {one.event.rank for one in events} - {root.event.rank if root else None}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import orjson
 
-from kernodeck._check.collect.shell import current_shell
+from kernodeck._discovery.shell import current_shell
 from kernodeck._formats import job_text, json, text
 from kernodeck._formats.explanation_text import as_data, quoted
 from kernodeck._formats.rank_table import stack_lines

@@ -7,7 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from kernodeck._check.build_report import diagnose
+from kernodeck._jobs.verdict import judge_job
+from kernodeck._logs.files import may_be_a_report
 from kernodeck._model.evidence import Evidence
+from kernodeck._model.job import Job, JobEvidence
 from kernodeck._model.loading import load
 from kernodeck._model.report import SCHEMA_VERSION, Confidence, Finding, Severity, to_data
 from kernodeck._model.run import Run, Word
@@ -39,10 +42,6 @@ class _SavedFinding:
     next_step: str | None = None
     alternative: str | None = None
     rank: int | None = None
-
-
-def may_be_a_report(start: str) -> bool:
-    return start.lstrip().startswith("{") and '"schema_version"' in start
 
 
 def read_report(chunks: Iterator[str], *, salvage: bool) -> tuple[list[str], dict[str, Any] | None]:
@@ -114,9 +113,6 @@ def _of_the_job(details: dict[str, Any]) -> tuple[Finding, ...]:
     """They do not replace the saved verdict, which also rests on the job's output and files."""
     if "job" not in details:
         return ()
-    from kernodeck._jobs.verdict import judge_job  # A log passes through this module too.
-    from kernodeck._model.job import Job, JobEvidence
-
     job = untrusted.without_free_text(load(Job, details["job"]))
     return judge_job(JobEvidence(job=job)).findings
 

@@ -15,7 +15,7 @@ from kernodeck._model.facts import GpuName
 from kernodeck._model.report import Finding, Wording
 from kernodeck._model.training import PhaseName
 from kernodeck._packages import packages
-from kernodeck._rules.cause import CAUSES
+from kernodeck._reports.safe_commands import with_safe_commands
 
 T = TypeVar("T")
 
@@ -26,15 +26,6 @@ _GPU_WORD = re.compile(
     r"|data|center|flex|apple|ultra"
 )
 _PHASE = re.compile(r"(range:)?\w{1,40}", re.ASCII)
-# PyTorch and the libraries that its wheels pin. Any release of these comes from their makers.
-_PART_OF_A_BUILD = re.compile(
-    r"(py)?torch|torchvision|torchaudio|(pytorch-)?triton(-rocm|-xpu|-windows)?|cuda-(toolkit|bindings)"
-    r"|nvidia-(cublas|cuda-(cupti|nvrtc|runtime)|cudnn|cufft|cufile|curand|cusolver|cusparse(lt)?"
-    r"|nccl|nvjitlink|nvshmem|nvtx)(-cu1[123])?"
-)
-_CONDA_LIBRARIES = ("mkl", "libstdcxx", "libgcc")
-_REQUIREMENT = re.compile(r"([A-Za-z][\w.-]*)((?:[<>!~=]=|[<>])\d[\w.*+,<>=!~]*)?", re.ASCII)
-_WIDE_BOUND = re.compile(r">=?[\d.]+|<\d+(\.\d+)?(\.0)?")
 
 
 def is_gpu_name(name: str) -> bool:
@@ -78,37 +69,6 @@ def as_advice(finding: Finding) -> Finding:
     return replace(finding, _local=wording, _change=None)
 
 
-def with_safe_commands(finding: Finding) -> Finding:
-    """The cause's general words take the place of a step that installs what a file chose."""
-    if _installs_only_the_known(finding):
-        return finding
-    remedy = CAUSES[finding.code].remedy
-    local = finding._local and Wording(finding._local.summary, remedy)
-    return replace(
-        finding, fix=remedy, next_step=remedy, alternative=None, _local=local, _change=None
-    )
-
-
 def private_summaries(findings: Iterable[Finding]) -> list[str]:
     """The summaries that say more with the file's paths and errors in them. They are to be quoted."""
     return [f._local.summary for f in findings if f._local and f._local.summary != f.summary]
-
-
-def _installs_only_the_known(finding: Finding) -> bool:
-    advice = f"{finding.next_step} {finding.fix} {finding.alternative}"
-    in_words = [found[0].rstrip(".,") for found in _REQUIREMENT.finditer(advice) if found[2]]
-    wanted = finding._change.requirements if finding._change else ()
-    return all(map(_is_safe_to_install, [*wanted, *in_words]))
-
-
-def _is_safe_to_install(requirement: str) -> bool:
-    """A well-known package, and not one release of it, which the file could have chosen."""
-    found = _REQUIREMENT.fullmatch(requirement)
-    if found is None:
-        return False
-    name = packages.normalized(found[1])
-    if _PART_OF_A_BUILD.fullmatch(name):
-        return True
-    distribution = packages.distribution_of(packages.module_named(name) or "") or ""
-    is_known = name in ("pip", *_CONDA_LIBRARIES, packages.normalized(distribution))
-    return is_known and all(map(_WIDE_BOUND.fullmatch, found[2].split(",") if found[2] else ()))

@@ -7,7 +7,7 @@ import pytest
 
 from kernodeck._engine.catalogue import rules
 from kernodeck._formats import key_tables
-from kernodeck._formats.explanation_text import catalogue
+from kernodeck._formats.code_tables import page
 from kernodeck._rules.cause import CAUSES
 from kernodeck._rules.signs import all_signs, signs_in
 from kernodeck._text.phrases import DECLARED
@@ -22,7 +22,7 @@ EVERY_RULE = [*RULES, *(sign.rule for sign in all_signs())]
 
 
 def test_the_page_of_codes_is_current():
-    assert (ROOT / "docs/codes.md").read_text(encoding="utf-8") == catalogue(), "run `make docs`"
+    assert (ROOT / "docs/codes.md").read_text(encoding="utf-8") == page(), "run `make docs`"
 
 
 def test_every_phrase_has_words_to_search_for_and_compiles():

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from kernodeck._check import optional
-from kernodeck._check.collect.shell import current_shell
 from kernodeck._check.collect.worker_output import WorkerOutput
+from kernodeck._discovery.shell import current_shell
 from kernodeck._model.evidence import Evidence, Part
 from kernodeck._model.facts import Measurements
 from kernodeck._model.loading import load

@@ -9,12 +9,11 @@ from contextlib import suppress
 import click
 from click.shell_completion import CompletionItem
 
-from kernodeck._check.collect.shell import current_shell
+from kernodeck._discovery.shell import current_shell
 from kernodeck._formats import explanation_text as rendering
 from kernodeck._formats import json
-from kernodeck._logs.files import logs_in, text_of
+from kernodeck._logs.files import logs_in, may_be_a_report, text_of
 from kernodeck._model.explanation import Explanation
-from kernodeck._reports import saved
 from kernodeck._reports.explanation import explain_code, explain_files, explain_stream
 from kernodeck._rules.cause import CAUSES
 from kernodeck._support.errors import UsageError
@@ -93,7 +92,7 @@ def _is_saved_by_us(path: str) -> bool:
     if not os.path.isfile(path):  # A pipe can be read only once.
         return _trial_in(path) is not None
     with suppress(UsageError):
-        return path.endswith(".json") and saved.may_be_a_report(next(text_of(path)))
+        return path.endswith(".json") and may_be_a_report(next(text_of(path)))
     return False
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from kernodeck._check.collect.shell import current_shell
+from kernodeck._discovery.shell import current_shell
 from kernodeck._jobs.watching import signals as receiving
 from kernodeck._jobs.watching.command_line import resolve
 from kernodeck._jobs.watching.ending import Ending

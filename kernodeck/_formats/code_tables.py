@@ -1,11 +1,30 @@
-"""The tables of Xids and SXids in the generated reference."""
+"""docs/codes.md: every code, Xid and SXid, from the knowledge."""
 
 from collections.abc import Iterable, Iterator
 
 from kernodeck._gpu import xids
+from kernodeck._rules.cause import CAUSES, EXIT_MEANINGS
 
 
-def lines() -> Iterator[str]:
+def page() -> str:
+    lines = [
+        "# Codes",
+        "",
+        "`make docs` writes this page from `kernodeck/_knowledge/causes.toml`. A finding's own text is",
+        "more exact than the general next step given here.",
+    ]
+    for exit_code, meaning in EXIT_MEANINGS.items():
+        lines += ["", f"## Exit {exit_code}: {meaning}", ""]
+        lines += ["| Code | Meaning | Next step | Action | Blame |", "|---|---|---|---|---|"]
+        lines += [
+            f"| `{code.name}` | {code.meaning} | {code.remedy} | `{code.action}` | {code.blame} |"
+            for _, code in sorted(CAUSES.items())
+            if code.exit_code == exit_code
+        ]
+    return "\n".join([*lines, *_xids()]) + "\n"
+
+
+def _xids() -> Iterator[str]:
     yield from ("", "## Xids and SXids", "")
     yield "From `kernodeck/_knowledge/xids.toml`. [Hardware](hardware.md#xids) says when a line counts."
     yield from _table("Xid", xids.table("xid"))
