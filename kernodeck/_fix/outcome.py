@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from kernodeck._fix.packages import Difference
 from kernodeck._fix.search.failure import Failure
-from kernodeck._fix.search.strategy import Trial
+from kernodeck._fix.search.trials import Trial
 from kernodeck._model.report import SCHEMA_VERSION, Report, to_data
 
 Outcome = Literal[

@@ -40,7 +40,7 @@ def test_it_keeps_the_projects_pin_and_says_how_the_fix_lasts(app, snapshot):
     with app.start("--yes", "--run-for=60", "--", "app.py") as process:
         said = process.communicate(timeout=300)[0].replace(str(app.home), "HOME")
     assert said[said.index("To try") :] == snapshot
-    assert (process.returncode, app.runs) == (0, 2)  # As it failed, and as the proof.
+    assert (process.returncode, app.runs) == (0, 3)  # As it failed, and for each proof.
     app.run("app.py")
     assert app.fix("--undo", "--yes", "--device=cpu")["outcome"] == "undone"
     assert app.is_unchanged
@@ -62,8 +62,24 @@ def test_without_consent_it_lists_the_candidates_and_asks_no_index(app):
 
 def test_it_goes_on_through_the_next_failure(app):
     result = app.has("twofold==1.0", script="import twofold").mend()
-    assert result["new"] == {"hub": "1.0.1", "util": "1.0"}
+    assert result["new"] == {"hub": "1.1", "util": "1.0"}
     assert [outcome for _, outcome in result["trials"]][:2] == ["later", "works"]
+
+
+@rig
+@pytest.mark.parametrize(
+    ("script", "asked", "newest"),
+    [
+        ("import late\nlate.fit()", "hub", "1.1"),
+        ("import legacy, hub\nassert not hasattr(hub, 'new')", "hub", "1.0.1"),
+        ("import legacy", "hub<1.1", "1.0.1"),
+    ],
+    ids=["no replay", "only the replay passes with a later one", "the project's pin"],
+)
+def test_going_back_ends_at_the_newest_release_that_works(app, script, asked, newest):
+    (app.home / "requirements.txt").write_text(asked)
+    result = app.has("late==1.0", "legacy==1.0", script=script).mend()
+    assert (result["outcome"], result["new"]) == ("fixed", {"hub": newest})
 
 
 def test_no_well_known_import_that_worked_may_break(app):
@@ -103,13 +119,14 @@ def test_a_bisection_runs_the_command_where_no_import_shows_the_failure(app):
 def test_a_change_is_shrunk_to_what_matters(app):
     """The error names no package, so all go back at first."""
     result = app.has("silent==1.0", script="import silent").mend()
-    assert (result["new"], result["trials"][-1]) == ({"hub": "1.0"}, ("shrink", "works"))
+    assert result["new"] == {"hub": "1.1"}
+    assert ("shrink", "works") in result["trials"]
 
 
 @rig
 def test_an_orphan_is_no_reason_to_give_up(app):
     result = app.has("legacy==1.0", "suite==2.0", "plugin==1.0", script="import legacy").mend()
-    assert result["new"] == {"hub": "1.0.1", "suite": "1.0", "plugin": None}
+    assert result["new"] == {"hub": "1.1", "suite": "1.0", "plugin": None}
 
 
 @rig
@@ -164,7 +181,7 @@ def test_an_error_that_compiled_code_only_prints_is_not_the_failure(app):
 @rig
 def test_the_programs_own_bug_ends_the_search(app):
     result = app.has("legacy==1.0", script="import legacy\n1 / 0").mend()
-    assert (result["outcome"], result["new"]) == ("next_fault", {"hub": "1.0.1"})
+    assert (result["outcome"], result["new"]) == ("next_fault", {"hub": "1.1"})
     assert app.mend()["outcome"] == "nothing_to_fix"
 
 
@@ -175,6 +192,32 @@ def test_a_program_that_does_not_exit(app):
     assert (result["outcome"], result["exit_code"]) == ("fixed", 0)
     assert "Each trial runs your command" in result["said"]
     assert "still running after 5 s" in result["said"]
+    assert "app.py line 3. It had got past the line that failed" in result["said"]
+    assert "Your command was not seen to end" in result["said"]
+
+
+@rig
+@pytest.mark.parametrize(
+    "script",
+    [
+        "import hub, time\nif hasattr(hub, 'old'): time.sleep(600)\nimport legacy",
+        "import late, time, warnings\nlate.fit(); warnings.warn('old'); time.sleep(600)",
+    ],
+    ids=["before the import that failed", "in the line that failed"],
+)
+def test_a_hang_proves_nothing(app, script):
+    script = f"import atexit\natexit.register(lambda: print('Bye'))\n{script}"
+    result = app.has("late==1.0", "legacy==1.0", script=script).mend("--run-for=3")
+    assert (result["outcome"], app.is_unchanged) == ("not_helped", True)
+    assert ("back", "unproved") in result["trials"]
+    assert "shows that it got past the failure" in result["said"]
+
+
+@rig
+def test_a_server_shows_by_its_output_that_it_got_further(app):
+    script = "import late, time\nlate.fit(); print('Serving'); time.sleep(600)"
+    result = app.has("late==1.0", script=script).mend("--run-for=3")
+    assert (result["outcome"], "It had printed lines" in result["said"]) == ("fixed", True)
 
 
 @rig

@@ -9,7 +9,7 @@ from kernodeck._commands.fix.undo import put_back
 from kernodeck._fix import destination, installer, manifests, packages, processes
 from kernodeck._fix.history import History
 from kernodeck._fix.outcome import Attempt, Outcome, Undone, judge
-from kernodeck._fix.search import remedy
+from kernodeck._fix.search import lasting_runs, remedy
 from kernodeck._fix.search.errors import Interrupted
 from kernodeck._fix.search.failure import Failure
 from kernodeck._fix.search.goals import Goal
@@ -47,10 +47,8 @@ class Applier:
         """The attempt as it ended, with the report on the changed environment if there is one."""
         dialogue, prefix, evidence = self._dialogue, self._history.prefix, self._evidence
         environment, style, start = evidence.environment, dialogue.style, self._constraints.start
-        change, expected = (
-            remedy.change_for(proof, self._constraints, evidence),
-            remedy.differences(start, proof),
-        )
+        change = remedy.change_for(proof, self._constraints, evidence)
+        expected = remedy.differences(start, proof)
         project = manifests.files_of(environment)
         rewrite = manifests.rewritten(environment, change.edit) if change.edit else None
         dialogue.show(render.proposal(attempt.code, change, expected, project, rewrite, style))
@@ -105,14 +103,19 @@ class Applier:
         if not self._is_as_proved(now, proof):
             dialogue.say("Running the command again." if self._goal.argv else "Checking again.")
             after = self._goal.observe_again()
-            dialogue.show_report(after)
-        broken = constraints.broken_in(now, by_a_step=bool(proof.step))
+            if seen := lasting_runs.seen_of(after):  # Its report would say that it has finished.
+                dialogue.say(seen)
+            else:
+                dialogue.show_report(after)
+        broken = constraints.broken_in(now, by_a_step=bool(proof.state.step))
         outcome = judge(failure, proof.left, self._goal.failure_in(after, now))
         if outcome != "interrupted" and (broken or constraints.build_changed(now, proof.versions)):
             outcome = "made_worse"
         changed = packages.differences(snapshot.record.packages, snapshot.record.packages_after)
         dialogue.show(render.comparison(failure.report, after, changed))
         dialogue.show(render.verdict(outcome, broken, style))
+        if outcome == "fixed" and lasting_runs.seen_of(after):
+            dialogue.say("Your command was not seen to end. Run it, and see that it does its work.")
         attempt = replace(attempt, outcome=outcome, packages=tuple(changed), kept=True)
         if outcome in ("not_helped", "made_worse"):
             if dialogue.consents("Undo the change?"):

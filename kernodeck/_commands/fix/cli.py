@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     "--run-for",
     type=float,
     metavar="S",
-    help="A command that lasts S seconds in a trial works. Default: 30 and thrice the failed run.",
+    help="Stop a trial of the command after S seconds. Default: 30 and thrice the failed run.",
 )
 @click.option(
     "--replace",
@@ -51,7 +51,7 @@ def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
     from kernodeck._commands.fix.dialogue import Dialogue
     from kernodeck._commands.fix.mend import Mender
     from kernodeck._commands.fix.undo import undo
-    from kernodeck._fix.search.goals import Check, Command
+    from kernodeck._fix.search.goals import Check, Command, Goal
     from kernodeck._formats import json
 
     with options.usage_errors():
@@ -65,14 +65,12 @@ def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
         check = partial(checking.check_one, target, terminal=terminal, cancel=cancel)
         if given["undo"]:
             result = undo(check(plan), partial(check, plan), dialogue)
-        elif argv:
-            stdout_to, is_named = 1 if terminal.wants_text else 2, bool(given["python"])
-            goal = Command(target, is_named, argv, given["run_for"], stdout_to, cancel, warn)
-            result = Mender(goal, dialogue, given["replaceable"]).run()
         else:
-            result = Mender(
-                Check(target, plan, cancel, check), dialogue, given["replaceable"]
-            ).run()
+            goal: Goal = Check(target, plan, cancel, check)
+            if argv:
+                stdout_to, is_named = 1 if terminal.wants_text else 2, bool(given["python"])
+                goal = Command(target, is_named, argv, given["run_for"], stdout_to, cancel, warn)
+            result = Mender(goal, dialogue, given["replaceable"]).run()
     data = _data_of(result, wanted, argv, target)
     if unsaved := checking.save(lambda: data, wanted):
         warn(unsaved.summary)

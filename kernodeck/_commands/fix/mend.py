@@ -21,7 +21,8 @@ from kernodeck._fix.search.ideas import Ideas
 from kernodeck._fix.search.inventory import Inventory
 from kernodeck._fix.search.lab import Lab
 from kernodeck._fix.search.states import Constraints
-from kernodeck._fix.search.strategy import Proof, Search, Trial
+from kernodeck._fix.search.strategy import Proof, Search
+from kernodeck._fix.search.trials import Trial, Trials
 from kernodeck._fix.snapshot import Unusable, refuse_linked_packages
 from kernodeck._model.text import shareable
 from kernodeck._packages.applicable import fix_command, why_not_here, why_not_this_step
@@ -100,11 +101,8 @@ class Mender:
         self, failure: Failure, constraints: Constraints, result: Result
     ) -> Attempt | None:
         """None if there is nothing to try."""
-        dialogue, finding, ideas = (
-            self._dialogue,
-            failure.finding,
-            Ideas(failure, constraints.start, constraints),
-        )
+        dialogue, finding = self._dialogue, failure.finding
+        ideas = Ideas(failure, constraints.start, constraints)
         assert finding
         candidates = [idea for idea in ideas.all() if idea.step or not self._wants_a_step]
         if self._wants_a_step and not candidates:
@@ -138,7 +136,7 @@ class Mender:
         if not isinstance(proof, Proof):
             dialogue.show_lines([] if any(idea.step for idea in candidates) else staying)
             return replace(attempt, outcome=proof)
-        self._wants_a_step = proof.step is None
+        self._wants_a_step = proof.state.step is None
         applier = Applier(
             self._goal, self._evidence, constraints, self._history, dialogue, self._run
         )
@@ -164,14 +162,7 @@ class Mender:
             lab = Lab(
                 self._goal, self._evidence, constraints, copy, self._cancel, history.note_installer
             )
-            search = Search(
-                failure,
-                lab,
-                constraints,
-                runs_a_command=bool(self._goal.argv),
-                on_start=on_start,
-                on_end=on_end,
-            )
+            search = Search(Trials(failure, lab, on_start, on_end))
             proof = search.run()
         except (Obstacle, Impossible, LaunchError, OSError) as error:
             dialogue.say(f"The search cannot go on, and has changed nothing. {error}")

@@ -4,11 +4,13 @@ import os
 from collections.abc import Mapping, Sequence
 
 from kernodeck._fix.packages import Difference
+from kernodeck._fix.search import lasting_runs
 from kernodeck._fix.search.failure import Failure
-from kernodeck._fix.search.goals import Goal, was_still_running
+from kernodeck._fix.search.goals import Goal
 from kernodeck._fix.search.ideas import Idea
 from kernodeck._fix.search.project import Project
-from kernodeck._fix.search.strategy import MOST_MINUTES, MOST_RUNS, MOST_TRIALS, Proof, Trial
+from kernodeck._fix.search.strategy import Proof
+from kernodeck._fix.search.trials import MOST_MINUTES, MOST_RUNS, MOST_TRIALS, Trial
 from kernodeck._formats.text import Style
 from kernodeck._model.text import listed, local, printable
 from kernodeck._packages.pins import name_of
@@ -21,6 +23,7 @@ RESULTS = {  # Each with its mark.
     "elsewhere": ("failed", "It fails in another way:"),
     "later": ("skipped", "It gets further:"),
     "breaks": ("failed", "It works, but breaks another import:"),
+    "unproved": ("failed", "It may hang:"),
     "impossible": ("skipped", "Not possible:"),
 }
 
@@ -42,8 +45,8 @@ def plan(ideas: Sequence[Idea], goal: Goal, failure: Failure, style: Style) -> s
         when = when if failure.replay else "Each trial runs your command"
         terms += (
             f" {when}: at most {MOST_RUNS} times in all, in this folder, where it may write its "
-            f"files. A run that lasts {goal.run_for_s:g} s without an error counts as working, and "
-            "gets SIGTERM."
+            f"files. A run that lasts {goal.run_for_s:g} s gets SIGTERM, and counts as working if "
+            "it was seen to get past the failure."
         )
     return "\n".join([*lines, style.wrap(terms)])
 
@@ -72,17 +75,18 @@ def ended(trial: Trial, style: Style) -> str:
 def nothing_found(trials: Sequence[Trial], reached_its_bound: bool) -> str:
     count = sum(trial.result != "impossible" for trial in trials)
     found = "The search reached its bound" if reached_its_bound else "No candidate is left"
+    may_be_slow = any(trial.result == "unproved" for trial in trials)
     return (
         f"{found} after {count} {'trial' if count == 1 else 'trials'}, and none has mended it. "
         "The list above says what each gave. Nothing was changed."
-    )
+    ) + (" If your command is only slow, give it more time with --run-for." if may_be_slow else "")
 
 
 def proved(proof: Proof, goal: Goal, style: Style) -> str:
     if proof.left:
         seen = f"the failure was gone. This was left: {proof.left.headline[:LONGEST_ERROR]}"
-    elif was_still_running(proof.report):
-        seen = f"your command was still running after {goal.run_for_s:g} s, with no error."
+    elif note := lasting_runs.seen_of(proof.report):
+        seen = f"no error came. {note}"
     else:
         seen = "your command exited with status 0." if goal.argv else "the check passed."
     return style.wrap(printable(f"With this change in the copy, {seen}"))

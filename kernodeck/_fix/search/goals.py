@@ -3,15 +3,18 @@
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Protocol
 
 from kernodeck._check.collect import check
+from kernodeck._fix.search import lasting_runs
 from kernodeck._fix.search.copy import Copy
+from kernodeck._fix.search.describing import describe
 from kernodeck._fix.search.errors import Impossible, Interrupted, Obstacle
-from kernodeck._fix.search.failure import Failure, describe
+from kernodeck._fix.search.failure import Failure
 from kernodeck._fix.search.inventory import Inventory
 from kernodeck._jobs.verdict import judge_job, report_on
 from kernodeck._jobs.watching import modes, signals
@@ -33,7 +36,7 @@ SPARE_S = 30  # A trial may last this much longer than three times the run that 
 class Goal(Protocol):
     target: Target
     argv: Sequence[str]  # The user's command. A check has none.
-    run_for_s: float  # A command that is still running after so long has passed.
+    run_for_s: float  # A command that is still running after so long is stopped.
 
     def observe(self) -> Report:
         """In the real environment, and in the user's sight."""
@@ -117,12 +120,14 @@ class Command:
         self.target, self.argv, self.run_for_s = target, argv, run_for_s or 0.0
         self._python_was_named, self._stdout_to = python_was_named, stdout_to
         self._cancel, self._warn = cancel, warn
+        self._failed: list[ProgramReport] = []  # A run that does not end must get past all these.
 
     def observe(self) -> Report:
         started = time.monotonic()
         with self._runner(self.target, self._python_was_named, self._stdout_to) as runner:
             report = modes.once(runner, self.argv, None)
         self.run_for_s = self.run_for_s or round(3 * (time.monotonic() - started) + SPARE_S, -1)
+        self._failed = [report]
         return report
 
     def try_in(self, copy: Copy) -> Report:
@@ -141,16 +146,16 @@ class Command:
         self, target: Target, python_was_named: bool, argv: Sequence[str], stdout_to: int
     ) -> Report:
         ends_at = time.time() + self.run_for_s
+        latest: deque[JobEvidence] = deque([JobEvidence(target)], maxlen=1)
         with self._runner(target, python_was_named, stdout_to) as runner:
+            runner = replace(runner, on_snapshot=latest.append)
             attempt = runner.run(argv, lambda: time.time() > ends_at)
-        evidence = attempt.evidence
-        report = report_on(judge_job(evidence))
-        errors = (process.observed.raised for process in evidence.job.processes)
+        report = report_on(judge_job(attempt.evidence))
+        errors = (process.observed.raised for process in attempt.evidence.job.processes)
         if attempt.was_stopped and not any(one and one.at < ends_at for one in errors):
-            # How it took kernodeck's signal says nothing about its packages.
-            passed = report_on(judge_job(JobEvidence(target)))
-            program = replace(report.program, exit_status=None, signal=None, error_type=None)
-            return replace(passed, program=program, _evidence=report._evidence)
+            return lasting_runs.judged(report, latest[0].log, self._failed, self.run_for_s)
+        if not report.ok:
+            self._failed.append(report)
         return report
 
     @contextmanager
@@ -184,11 +189,6 @@ class Command:
         if raised and report._trace:
             return describe(raised.chain or [Link(raised.error)], inventory, error, report)
         return _without_a_traceback(error, report, inventory, report._stack)
-
-
-def was_still_running(report: Report) -> bool:
-    """Whether a command passed by lasting, and not by ending."""
-    return isinstance(report, ProgramReport) and report.ok and report.program.exit_status is None
 
 
 def _error_of(report: Report) -> Finding | None:

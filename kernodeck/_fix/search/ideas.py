@@ -14,15 +14,16 @@ from kernodeck._fix.search.errors import Impossible
 from kernodeck._fix.search.failure import Failure
 from kernodeck._fix.search.inventory import Inventory
 from kernodeck._fix.search.resolver import Resolver
-from kernodeck._fix.search.states import Constraints, Wishes, is_of_the_build, package_of
+from kernodeck._fix.search.states import Constraints, Wishes, is_of_the_build
 from kernodeck._model.change import Change
 from kernodeck._model.text import listed
 from kernodeck._packages.applicable import why_not_this_step
+from kernodeck._packages.pins import name_of
 from kernodeck._packages.requirement_lines import pin_of
 
-Kind = Literal["requirement", "project", "known", "back", "forward", "bisection"]
+Kind = Literal["requirement", "project", "known", "back", "forward", "bisection", "shrink"]
 A_MONTH = timedelta(30)
-MOST_NAMED, MOST_CALLERS = 2, 4
+MOST_NAMED, MOST_CALLERS, MOST_RELEASES = 2, 4, 64
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Ideas:
 
     def _unmet(self) -> Iterator[Idea]:
         for conflict in self._now.unmet:
-            package, name = conflict.package, package_of(conflict.requirement)
+            package, name = conflict.package, name_of(conflict.requirement)
             if package in self._involved or name in self._involved:
                 if self._may_move(name):
                     label = f"Install {conflict.requirement}, which {package} needs"
@@ -184,8 +185,8 @@ class Ideas:
 def _if_published(requirement: str, resolver: Resolver) -> Wishes:
     if resolver.newest(requirement) is None:
         raise Impossible("the index has no later release for this Python")
-    return {package_of(requirement): requirement}
+    return {name_of(requirement): requirement}
 
 
 def _plain(kind: Kind, label: str, *requirements: str) -> Idea:
-    return Idea(kind, label, lambda _: {package_of(one): one for one in requirements})
+    return Idea(kind, label, lambda _: {name_of(one): one for one in requirements})

@@ -41,7 +41,7 @@ class Inventory:
     def uses(self) -> dict[str, set[str]]:
         """The installed packages that each one needs, or names under an extra."""
         return {
-            name: {normalized(name_of(line)) for line in lines}.intersection(self.versions)
+            name: {name_of(line) for line in lines}.intersection(self.versions)
             for name, lines in self._lines.items()
         }
 

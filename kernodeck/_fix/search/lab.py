@@ -3,23 +3,25 @@
 import os
 import re
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from kernodeck import _knowledge
 from kernodeck._fix import destination, installer
 from kernodeck._fix.search.copy import Copy
+from kernodeck._fix.search.describing import describe, links_of
 from kernodeck._fix.search.errors import Impossible, Interrupted
-from kernodeck._fix.search.failure import Failure, describe, links_of
+from kernodeck._fix.search.failure import Failure
 from kernodeck._fix.search.goals import Goal
 from kernodeck._fix.search.inventory import Inventory
 from kernodeck._fix.search.process import capture
 from kernodeck._fix.search.resolver import Resolver
-from kernodeck._fix.search.states import Constraints, State, Wishes, is_of_the_build, package_of
+from kernodeck._fix.search.states import Constraints, State, Wishes, is_of_the_build
 from kernodeck._model.change import Change
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.report import Report
 from kernodeck._packages.packages import is_public, module_named
+from kernodeck._packages.pins import name_of
 
 IMPORT_S = 300
 # The current folder is not on the path of a script either.
@@ -41,10 +43,9 @@ class Lab:
         cancel: threading.Event,
         on_installer: Callable[[int], None],
     ) -> None:
-        self._goal, self._evidence, self._constraints = goal, evidence, constraints
+        self.goal, self._evidence, self.constraints = goal, evidence, constraints
         self._copy, self._cancel, self._on_installer = copy, cancel, on_installer
         self.resolver = Resolver(evidence, constraints.start, copy, cancel)
-        self.steps: dict[State, Change] = {}
         self.orphans: dict[State, list[str]] = {}  # What each state has to do without.
         self.versions: dict[State, Mapping[str, str]] = {}
         self.reports: dict[State, Report] = {}  # The goal's, wherever it has run.
@@ -56,15 +57,15 @@ class Lab:
     def resolve(self, wishes: Wishes) -> State:
         """It raises `Impossible` if no environment grants them."""
         self.enter(State())
-        question = self._constraints.question(wishes, keeps_requested=True)
+        question = self.constraints.question(wishes, keeps_requested=True)
         try:
             pins = self.resolver.solve(*question)
         except Impossible:
-            if (looser := self._constraints.question(wishes, keeps_requested=False)) == question:
+            if (looser := self.constraints.question(wishes, keeps_requested=False)) == question:
                 raise
             pins = self.resolver.solve(*looser)
-        pins = {n: v for n, v in pins.items() if self._constraints.start.versions.get(n) != v}
-        if of_the_build := [n for n in pins if is_of_the_build(n) or n in self._constraints.fixed]:
+        pins = {n: v for n, v in pins.items() if self.constraints.start.versions.get(n) != v}
+        if of_the_build := [n for n in pins if is_of_the_build(n) or n in self.constraints.fixed]:
             raise Impossible(f"it would change {of_the_build[0]}")
         if private := next(filter(self._may_be_the_projects_own, pins), None):
             raise Impossible(
@@ -76,14 +77,14 @@ class Lab:
 
     def _may_be_the_projects_own(self, name: str) -> bool:
         """The search does not use the sources in a project's files, so it could get a stranger's."""
-        is_new = name not in self._constraints.start.versions and not module_named(name)
-        project = self._constraints.project
+        is_new = name not in self.constraints.start.versions and not module_named(name)
+        project = self.constraints.project
         return is_new and project.has_own_sources and name in project.requirements
 
     def _may_be_a_strangers(self, name: str) -> bool:
         """Anyone can publish a package under the name of one that came from a private index."""
-        version = self._constraints.start.versions.get(name)
-        if version is None or module_named(name) or name in self._constraints.replaceable:
+        version = self.constraints.start.versions.get(name)
+        if version is None or module_named(name) or name in self.constraints.replaceable:
             return False
         if name not in self._is_on_the_index:
             self._is_on_the_index[name] = self.resolver.has(name, version)
@@ -96,7 +97,7 @@ class Lab:
             self._copy.renew()
             with self._copy.sealed():
                 if state.step:
-                    self._take_the_step(self.steps[state])
+                    self._take_the_step(state.step)
                 elif state.pins:
                     self.resolver.install("--no-deps", *state.requirements)
                 self._inventory = self._without_broken_orphans(state)
@@ -107,9 +108,9 @@ class Lab:
         self.orphans[state] = []
         while True:
             now = Inventory(self._copy.prefix, self._evidence.python)
-            broken = self._constraints.broken_in(now, by_a_step=bool(state.step))
+            broken = self.constraints.broken_in(now, by_a_step=bool(state.step))
             unneeded = {c.package for c in broken} - now.needed
-            orphans = sorted(filter(self._constraints.may_be_orphaned, unneeded))
+            orphans = sorted(filter(self.constraints.may_be_orphaned, unneeded))
             if not orphans or set(orphans) & set(self.orphans[state]):
                 break
             self.resolver.uninstall(orphans)
@@ -126,7 +127,7 @@ class Lab:
         steps = [tuple(copy.twin_of(w) if os.path.isabs(w) else w for w in s) for s in change.steps]
         if not all({copy.python, copy.prefix}.intersection(step) for step in steps):
             self.resolver.uninstall(change.removals)
-            again = (f"--reinstall-package={package_of(one)}" for one in change.requirements)
+            again = (f"--reinstall-package={name_of(one)}" for one in change.requirements)
             index = [f"--index={change.index_url}"] if change.index_url else []
             self.resolver.install(*change.requirements, *again, *index)
             return
@@ -140,24 +141,18 @@ class Lab:
             if why:
                 raise Impossible(why.rstrip("."))
 
-    def has_tried(self, state: State, imports: str | None) -> bool:
-        return (state, imports) in self._failures
-
     def failure(self, state: State, imports: str | None) -> Failure | None:
         """How these imports fail in that state or, without any, how the goal does."""
-        if not self.has_tried(state, imports):
+        if (state, imports) not in self._failures:
             inventory = self.enter(state)
             if imports:
-                failure = self._replay(imports, inventory)
+                said = replay(self._copy.python, imports, self.goal, self._cancel)
+                failure = describe(links_of(said), inventory) if said else None
             else:
-                self.reports[state] = self._goal.try_in(self._copy)
-                failure = self._goal.failure_in(self.reports[state], inventory)
+                self.reports[state] = self.goal.try_in(self._copy)
+                failure = self.goal.failure_in(self.reports[state], inventory)
             self._failures[state, imports] = failure
         return self._failures[state, imports]
-
-    def _replay(self, imports: str, inventory: Inventory) -> Failure | None:
-        said = replay(self._copy.python, imports, self._goal, self._cancel)
-        return describe(links_of(said), inventory) if said else None
 
     def broken_import(self, state: State) -> str | None:
         """The import of a well-known module that works in the user's environment, and not here."""
@@ -165,7 +160,7 @@ class Lab:
         if not imports:
             return None
         argv = [self._copy.python, "-c", REPLAY.format(RUN_EACH.format(imports))]
-        said = capture(argv, _variables(self._goal), IMPORT_S, self._cancel).output
+        said = capture(argv, _variables(self.goal), IMPORT_S, self._cancel).output
         passed = set(map(int, re.findall(r"^passed (\d+)$", said, re.M)))
         # Each of the others is tried alone, since one before it may have ended the process.
         others = (one for number, one in enumerate(imports) if number not in passed)
@@ -174,7 +169,7 @@ class Lab:
         )
 
     def _modules_at_risk(self, now: Inventory) -> list[str]:
-        start = self._constraints.start
+        start = self.constraints.start
         changed = {name for name in now.versions if now.versions[name] != start.versions.get(name)}
         modules: set[str] = set()
         for name in now.versions.keys() & start.versions.keys():
@@ -192,7 +187,7 @@ def _import_of(module: str) -> str:
 
 def replay(python: str, imports: str, goal: Goal, cancel: threading.Event) -> str | None:
     """What these imports print when they fail. None if they work."""
-    argv: Sequence[str] = [python, "-X", "faulthandler", "-c", REPLAY.format(imports)]
+    argv = [python, "-X", "faulthandler", "-c", REPLAY.format(imports)]
     ended = capture(argv, _variables(goal), IMPORT_S, cancel)
     if ended.status is None:
         return f"The import did not end within {IMPORT_S} s."

@@ -26,8 +26,8 @@ def change_for(proof: Proof, constraints: Constraints, evidence: Evidence) -> Ch
     known = replace(evidence.requirements, installed=start.versions)
     evidence = replace(evidence, requirements=known)
     tools = ToolCommands(evidence)
-    if proof.step:
-        change = proof.step
+    if proof.state.step:
+        change = proof.state.step
     elif evidence.environment.project:  # Its lock file holds the rest, so it gets no pin of those.
         change = Manager(evidence).install(*lasting(proof, project))
     else:  # The copy has shown that these are all, and a second resolver might choose otherwise.

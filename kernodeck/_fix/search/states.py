@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kernodeck._fix import packages
 from kernodeck._fix.conflicts import Conflict
@@ -24,7 +24,7 @@ class State:
     """How an environment differs from the user's. With nothing set, it is the user's."""
 
     pins: tuple[tuple[str, str], ...] = ()  # Each package with its new version.
-    step: tuple[tuple[str, ...], ...] = ()  # Or else the commands of a finding's own next step.
+    step: Change | None = field(default=None, hash=False)  # Or else a finding's own next step.
 
     @property
     def requirements(self) -> list[str]:
@@ -33,10 +33,6 @@ class State:
 
 def is_of_the_build(name: str) -> bool:
     return name == "torch" or name.startswith(OF_THE_BUILD)
-
-
-def package_of(requirement: str) -> str:
-    return normalized(name_of(requirement))
 
 
 class Constraints:
@@ -83,7 +79,7 @@ class Constraints:
         words = {word for step in change.steps for word in step}
         if words & {"--force-reinstall", "reinstall", "-r"} or not self.has_a_resolver:
             return True
-        names = map(package_of, change.requirements)
+        names = map(name_of, change.requirements)
         by_conda = not words & {"pip", "uv", "poetry", "--pypi"}
         return by_conda or any(n in self.fixed or is_of_the_build(n) for n in names)
 
@@ -94,7 +90,7 @@ class Constraints:
         unless a wish concerns it. Only those of its requirements that hold must go on holding.
         """
         start, unmet = self.start, {(c.package, c.requirement) for c in self.start.unmet}
-        concerned = {p for p, need in unmet if p in wishes or package_of(need) in wishes}
+        concerned = {p for p, need in unmet if p in wishes or name_of(need) in wishes}
         left_out = {package for package, _ in unmet} - concerned
         left_out |= start.malformed.difference(wishes)
         lines = list(wishes.values())
@@ -122,8 +118,8 @@ class Constraints:
 
         What a finding's step has itself installed is for the goal to judge.
         """
-        known = {(c.package, package_of(c.requirement)) for c in self.start.unmet}
-        new = [c for c in after.unmet if (c.package, package_of(c.requirement)) not in known]
+        known = {(c.package, name_of(c.requirement)) for c in self.start.unmet}
+        new = [c for c in after.unmet if (c.package, name_of(c.requirement)) not in known]
         stayed = {
             n for n, version in after.versions.items() if self.start.versions.get(n) == version
         }
@@ -133,6 +129,10 @@ class Constraints:
         """Whether torch was replaced though the proof had kept it, as a project's sync may do."""
         version = self.start.versions.get("torch")
         return proved.get("torch") == version != after.versions.get("torch") and bool(version)
+
+    def size(self, state: State) -> float:
+        """A package that is only added can break less than one that is replaced."""
+        return sum(1 if name in self.start.versions else 0.5 for name, _ in state.pins)
 
     def offences(self, state: State) -> int:
         """How many pins of the project it breaks, and how many of the user's builds it replaces."""
