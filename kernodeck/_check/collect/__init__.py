@@ -53,8 +53,7 @@ def check(
             from kernodeck._check.build_report import diagnose
             from kernodeck._check.collect.gather import gather
 
-            evidence = gather(supervisor, main, survey, surveys)
-        return diagnose(evidence)
+            return diagnose(gather(supervisor, main, survey, surveys))
     except Exception as error:
         return _own_failure(target, plan, error)
 

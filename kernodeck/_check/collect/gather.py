@@ -30,7 +30,8 @@ def gather(
     target, plan = survey.target, survey.plan
 
     def main_has_ended() -> bool:
-        survey.start_due(_moment(supervisor, main, plan))
+        is_importing = main.run is None and not plan.quick and not main.journal.reached("build")
+        survey.start_due(_moment(supervisor, main, plan), in_turn=is_importing)
         return main.run is not None
 
     def evidence() -> Evidence:

@@ -1,5 +1,6 @@
 """The workers that gather the machine's facts while the main worker runs."""
 
+import time
 from collections import defaultdict
 
 from kernodeck._check.collect import probe_table
@@ -13,6 +14,8 @@ from kernodeck._supervise import Supervisor, Worker
 Surveys = dict[object, dict[str, Worker]]
 """What earlier checks of one command learnt of a machine. A target with no torch reuses it."""
 
+START_UP_S = 0.2  # So long a worker keeps a core busy. After that it waits, if it still runs.
+
 
 class Survey:
     def __init__(self, supervisor: Supervisor, target: Target, plan: Plan) -> None:
@@ -20,13 +23,24 @@ class Survey:
         self._probes = probe_table.probes_for(plan)
         self._workers: dict[str, Worker] = {}  # By group.
         self._read_again: list[Worker] = []
+        self._latest: tuple[Worker, float] | None = None  # With the time of its start.
 
-    def start_due(self, now: Moment) -> None:
-        """Start each group that the table says is due, once."""
+    def start_due(self, now: Moment, in_turn: bool = False) -> None:
+        """Start each group that the table says is due, once.
+
+        `in_turn` leaves the later ones to a later call, so that `import torch` keeps its core.
+        """
         due = [p for p in self._probes if p.group not in self._workers and p.when(now)]
         for group, probes in probe_table.grouped(due).items():
-            if self._supervisor.remaining_s > 0:
+            if self._supervisor.remaining_s > 0 and not (in_turn and self._one_is_starting()):
                 self._workers[group] = self._start(probes)
+                self._latest = self._workers[group], time.monotonic()
+
+    def _one_is_starting(self) -> bool:
+        if self._latest is None:
+            return False
+        worker, started_at = self._latest
+        return worker.run is None and time.monotonic() - started_at < START_UP_S
 
     def has_ended(self, group: str) -> bool:
         return group in self._workers and self._workers[group].run is not None
