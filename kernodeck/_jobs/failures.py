@@ -148,27 +148,42 @@ def _speaks_of_a_child(failure: ProcessFailure) -> bool:
 
 
 def _went_on(failure: ProcessFailure, job: Job) -> bool:
-    own, node = failure.process.identity, failure.process.node
-    neighbours = [one for one in job.processes if one.node == node and one is not failure.process]
+    """Whether the job got over this failure."""
+    process, own = failure.process, failure.process.identity
+    neighbours = [one for one in job.processes if one.node == process.node and one is not process]
     later = [
         one
         for one in neighbours
-        if one.identity.started_at > failure.at and one.launch != failure.process.launch
+        if one.identity.started_at > failure.at and one.launch != process.launch
     ]
     if any(one.identity.arguments_crc == own.arguments_crc for one in later):
-        return True
-    if (own.world_size or 1) > 1 and failure.process.rank is not None and not later:
+        return True  # It was started again.
+    if (own.world_size or 1) > 1 and process.rank is not None and not later:
         return False  # A launcher of the user's own may never look at its ranks' statuses.
-    parent = next((one for one in neighbours if one.identity.pid == own.parent_pid), None)
-    if parent and parent.program.exit_status == 0:
+    has_a_successor = any(one.role != "helper" for one in later)
+    if parent := next((one for one in neighbours if one.pid == own.parent_pid), None):
+        return _parent_went_on(parent, failure, job, has_a_successor)
+    return _shell_went_on(failure, job, has_a_successor)
+
+
+def _parent_went_on(
+    parent: Process, failure: ProcessFailure, job: Job, has_a_successor: bool
+) -> bool:
+    if parent.program.exit_status == 0:
         return True
-    if _worked(failure):  # A script without `set -e`, or a pipe into tee, hides such a failure.
-        return parent is not None and not (job.failed or job.stalled_after_s)
-    # Scripts often try something in a process of its own, such as `python -c "import apex"`.
-    if parent and parent.observed.raised:
+    if _worked(failure):
+        return not (job.failed or job.stalled_after_s)
+    if parent.observed.raised:
         return parent.observed.raised.error.type not in ABOUT_A_CHILD
-    is_last = not any(one.role != "helper" for one in later)
-    if parent is None and failure.process.identity.runs_a_script:
-        return not is_last
-    is_last = is_last and job.left_out_at < failure.at
-    return not (is_last and (job.failed or (parent is None and bool(job.stalled_after_s))))
+    return has_a_successor or job.left_out_at >= failure.at or not job.failed
+
+
+def _shell_went_on(failure: ProcessFailure, job: Job, has_a_successor: bool) -> bool:
+    """A script without `set -e`, or a pipe into tee, hides a failure from the exit status."""
+    if _worked(failure):
+        return False
+    if failure.process.identity.runs_a_script:
+        return has_a_successor
+    # Scripts often try something in a process of its own, such as `python -c "import apex"`.
+    ended_badly = job.failed or job.stalled_after_s
+    return has_a_successor or job.left_out_at >= failure.at or not ended_badly
