@@ -1,6 +1,7 @@
 """Outputs, inputs and secrets."""
 
 import gzip
+import os
 import pickle
 
 import pytest
@@ -136,6 +137,26 @@ def test_a_text_that_is_a_number_does_not_make_its_column_a_value(tmp_path):
 def test_no_rows_is_no_pass(tmp_path):
     assert audit(tmp_path, "id,a,b\n").bad == 1
     assert Ledger("id", None).audit(str(tmp_path / "absent")).bad == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_inputs_may_come_through_a_pipe(encoding):
+    ledger, (source, sink) = Ledger("id", None), os.pipe()
+    with open(sink, "w", encoding=encoding) as pipe:
+        pipe.write("1\n2\n")
+    with open(source):
+        ledger.expect_inputs(f"/dev/fd/{source}")
+    assert ledger.expected() == 2
+
+
+def test_outputs_that_go_into_a_pipe_are_left_to_its_reader():
+    ledger, (source, sink) = Ledger("id", None), os.pipe()
+    with open(sink, "w") as pipe:
+        pipe.write("1,0.5\n")
+    with open(source) as pipe:
+        assert not ledger.has_a_row(f"/dev/fd/{source}")
+        assert "not a regular file" in local(ledger.audit(f"/dev/fd/{source}").first_bad[0])
+        assert pipe.read() == "1,0.5\n"
 
 
 def test_inputs_that_repeat_an_id_are_refused(tmp_path):

@@ -207,7 +207,7 @@ def _outputs(given: dict[str, Any]) -> modes.Outputs | None:
     ledger = Ledger(given["id_key"], given["dim"])
     if given["inputs"]:
         ledger.expect_inputs(given["inputs"])
-    return modes.Outputs(given["outputs"], given["id_key"], ledger)
+    return modes.Outputs(given["outputs"], ledger)
 
 
 def _digest(argv: tuple[str, ...]) -> str | None:

@@ -6,12 +6,12 @@ import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from kernodeck._check.collect import check
 from kernodeck._jobs.verdict import Verdict, judge_job, report_on
 from kernodeck._jobs.watching import follow_up
-from kernodeck._jobs.watching.outputs import Audit, Ledger, skips_only_at
-from kernodeck._jobs.watching.rows import Unreadable, rows_of
+from kernodeck._jobs.watching.outputs import Audit, Ledger
 from kernodeck._jobs.watching.runner import Attempt, Runner
 from kernodeck._model.job import JobEvidence
 from kernodeck._model.plan import Plan
@@ -29,14 +29,13 @@ NUMBER = re.compile(r"[+-]?\d{1,9}(\.\d{1,9})?(e[+-]?\d{1,3})?", re.IGNORECASE)
 @dataclass(frozen=True)
 class Outputs:
     path: str
-    id_key: str
     ledger: Ledger
     stamp: tuple[int, ...] | None = None  # Of the file, before the program ran.
 
 
 def once(how: Runner, argv: Sequence[str], outputs: Outputs | None) -> ProgramReport:
     outputs = outputs and replace(outputs, stamp=_stamp(outputs.path))
-    return _judged(how, _attempt(how, argv), outputs)[0]
+    return _reported(_judged(how, _attempt(how, argv)), outputs)
 
 
 def _stamp(path: str) -> tuple[int, ...] | None:
@@ -59,25 +58,21 @@ def _attempt(
 
 
 def resumed(how: Runner, argv: Sequence[str], outputs: Outputs) -> ProgramReport:
-    def has_a_row() -> bool:
-        with suppress(Unreadable):
-            rows = rows_of(outputs.path, outputs.id_key) if os.path.exists(outputs.path) else ()
-            return any(key is not None for _, key, _ in rows)
-        return False
-
+    has_a_row = partial(outputs.ledger.has_a_row, outputs.path)
     first = _attempt(how, argv, stop_when=has_a_row)
-    went_well = first and (first.was_stopped or first.status == 0)
+    went_well = first and (first.was_stopped or first.evidence.job.exit_status == 0)
     if not went_well or how.signals.cancel.is_set() or not has_a_row():
-        return _judged(how, first, outputs)[0]
+        return _reported(_judged(how, first), outputs)
     before = outputs.ledger.expect_again(outputs.path)
-    report, verdict = _judged(how, _attempt(how, argv), outputs, resumed_at=before)
+    verdict = _judged(how, _attempt(how, argv))
+    report = _reported(verdict, outputs, resumed_at=before)
     if not report.ok or not report.outputs:
         return report
     if report.outputs["rows"] == before:
         summary = "It had written all its rows when it was stopped, so resuming was not tested."
         step = "Give it more inputs, and have it write each row as it goes."
         doubt = OUTPUTS_INVALID.finding(summary, step, confidence="unknown", severity="warning")
-    elif not report.outputs["expected"] and skips_only_at(outputs.path, outputs.id_key, before):
+    elif not report.outputs["expected"] and outputs.ledger.skips_only_at(outputs.path, before):
         summary = "A row was lost: the ids count up by one, except where the program was stopped."
         step = "Save the position only after its row is written."
         doubt = OUTPUTS_INVALID.finding(summary, step, confidence="likely")
@@ -120,26 +115,30 @@ def _rise_for_each(first: SweepRow, later: SweepRow) -> float | None:
     return round((peaks[1] - peaks[0]) / samples, 4) if samples and peaks[0] and peaks[1] else None
 
 
-def _judged(
-    how: Runner, attempt: Attempt | None, outputs: Outputs | None, resumed_at: int | None = None
-) -> tuple[ProgramReport, Verdict]:
+def _judged(how: Runner, attempt: Attempt | None) -> Verdict:
     evidence = attempt.evidence if attempt else JobEvidence(how.target)
     job, cancel = evidence.job, how.signals.cancel
     if attempt is None or (attempt.line.starts_target and job.failed and not job.processes):
         # No hook has run, so the interpreter itself may be what failed. A check words that.
         found = check(how.target, Plan(device="cpu", quick=True), cancel)
         if attempt is None or (found.stage == "interpreter" and not job.interrupted_by):
-            verdict = replace(judge_job(evidence), findings=found.findings, check=found)
-            return report_on(verdict), verdict
-    verdict = follow_up.judged(evidence, cancel)
+            return replace(judge_job(evidence), findings=found.findings, check=found)
+    return follow_up.judged(evidence, cancel)
+
+
+def _reported(
+    verdict: Verdict, outputs: Outputs | None, resumed_at: int | None = None
+) -> ProgramReport:
+    """With the audit of the outputs, if the job has run to its end."""
+    job = verdict.evidence.job
     if not outputs or job.exit_status != 0 or job.interrupted_by:
-        return report_on(verdict), verdict
+        return report_on(verdict)
     if outputs.stamp and outputs.stamp == _stamp(outputs.path):
         said = "This run did not write the file of outputs, which is from an earlier one."
         step = (
             "See that the program writes to the path that --outputs names. Move the old file away."
         )
-        return report_on(verdict, [OUTPUTS_INVALID.finding(said, step)]), verdict
+        return report_on(verdict, [OUTPUTS_INVALID.finding(said, step)])
     audit = outputs.ledger.audit(outputs.path)
     summary = {
         "rows": audit.rows,
@@ -149,7 +148,7 @@ def _judged(
         "resumed_at": resumed_at,
     }
     invalid = [_invalid(audit, resumed=bool(resumed_at))] if audit.bad else []
-    return replace(report_on(verdict, invalid), outputs=summary), verdict
+    return replace(report_on(verdict, invalid), outputs=summary)
 
 
 def _invalid(audit: Audit, resumed: bool) -> Finding:

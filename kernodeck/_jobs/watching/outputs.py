@@ -1,10 +1,11 @@
 """Verifies a file of outputs as it streams: each id once, the right dimension, finite values."""
 
 import math
+import os
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
 from kernodeck._jobs.watching.rows import Row, Unreadable, rows_of
@@ -39,7 +40,8 @@ class Ledger:
 
     def expect_inputs(self, path: str) -> None:
         self._closed_list = True
-        for line, key, problem in self._rows(path):
+        rows = _without_totals(rows_of(path, self._id_key), self._is_wanted)
+        for line, key, problem in rows:
             if key is None:
                 raise UsageError(f"line {line} of {path!r} {problem}")
             if not self._add("wanted", key, line):
@@ -59,8 +61,34 @@ class Ledger:
                 self._add("wanted", key, line)
         return count
 
+    def has_a_row(self, path: str) -> bool:
+        with suppress(Unreadable):
+            return any(key is not None for _, key, _ in self._written(path))
+        return False
+
+    def skips_only_at(self, path: str, row: int) -> bool:
+        """Whether the ids count up by one all through the file, but for a jump after so many rows."""
+        last, jumped = 0, False
+        for count, (_, key, _) in enumerate(
+            _without_totals(self._written(path), lambda key: False)
+        ):
+            if not (key and key.isdecimal() and len(key) < 19):
+                return False
+            rise = int(key) - last
+            fits = rise > 1 if count == row else rise == 1
+            if count and not fits:
+                return False
+            last, jumped = int(key), count > row + 1
+        return jumped
+
+    def _written(self, path: str) -> Iterator[Row]:
+        """To read a pipe or a terminal would take the job's own data, or wait for ever."""
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise Unreadable(f"{path!r} cannot be read: it is not a regular file")
+        return rows_of(path, self._id_key)
+
     def _rows(self, path: str) -> Iterator[Row]:
-        return _without_totals(rows_of(path, self._id_key), self._is_wanted)
+        return _without_totals(self._written(path), self._is_wanted)
 
     def _add(self, table: str, key: str, line: int) -> bool:
         row = (_stored(key), line)
@@ -126,17 +154,3 @@ def _stored(key: str) -> bytes:
 
 def _is_finite(value: object) -> bool:
     return isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
-
-
-def skips_only_at(path: str, id_key: str, row: int) -> bool:
-    """Whether the ids count up by one all through the file, but for a jump after that many rows."""
-    last, jumped = 0, False
-    for count, (_, key, _) in enumerate(_without_totals(rows_of(path, id_key), lambda key: False)):
-        if not (key and key.isdecimal() and len(key) < 19):
-            return False
-        rise = int(key) - last
-        fits = rise > 1 if count == row else rise == 1
-        if count and not fits:
-            return False
-        last, jumped = int(key), count > row + 1
-    return jumped

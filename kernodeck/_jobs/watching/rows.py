@@ -1,11 +1,13 @@
 """Streams the rows of a JSON Lines or CSV file, however it was saved."""
 
 import csv
+import io
 import itertools
 import json
 import math
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from kernodeck._support.errors import UsageError
@@ -43,14 +45,9 @@ class Unreadable(UsageError):
 
 
 def rows_of(path: str, id_key: str) -> Iterator[Row]:
+    """The file is opened once, because it may be a pipe, such as <(cut -f 1 data.tsv)."""
     try:
-        with open(path, "rb") as probe:
-            sample = probe.read(8192)
-        encoding = json.detect_encoding(sample)
-        first_line = sample.decode(encoding, "replace").partition("\n")[0]
-        if sample.startswith(NOT_TEXT) or "\0" in first_line:
-            raise csv.Error("it is compressed or binary, and only JSON Lines and CSV text is read")
-        with open(path, encoding=encoding, errors="surrogateescape", newline="") as file:
+        with open(path, "rb") as binary, _as_text(binary) as file:
             rest = map(_bounded, iter(lambda: file.readline(MAX_LINE), ""))
             head = list(itertools.islice(rest, HEAD))
             lines = itertools.chain(head, rest)
@@ -63,6 +60,15 @@ def rows_of(path: str, id_key: str) -> Iterator[Row]:
     except (OSError, csv.Error, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise Unreadable(f"{path!r} cannot be read: {reason}") from None
+
+
+def _as_text(binary: io.BufferedReader) -> io.TextIOWrapper:
+    sample = binary.peek()
+    encoding = json.detect_encoding(sample)
+    first_line = sample.decode(encoding, "replace").partition("\n")[0]
+    if sample.startswith(NOT_TEXT) or "\0" in first_line:
+        raise csv.Error("it is compressed or binary, and only JSON Lines and CSV text is read")
+    return io.TextIOWrapper(binary, encoding, errors="surrogateescape", newline="")
 
 
 def _bounded(line: str) -> str:
@@ -151,36 +157,55 @@ def _flat(values: list[Any]) -> list[Any]:
     return [x for v in values for x in (_flat(v) if isinstance(v, list) else [v])]
 
 
+@dataclass(frozen=True)
+class _Columns:
+    """What each column of a CSV file holds."""
+
+    names: list[str]  # There are none without a header.
+    id_at: int
+    values_at: list[int]
+    count: int
+    decimal_comma: bool
+
+    def row(self, line: int, cells: list[str]) -> Row:
+        row_id = cells[self.id_at] if self.id_at < len(cells) else ""
+        if not row_id:
+            return line, None, "has no id"
+        pairs = zip(self.names, cells, strict=False)
+        named = {name: cell for name, cell in pairs if name and name != self.names[self.id_at]}
+        if _is_only_an_error(named):
+            return line, row_id, ONLY_AN_ERROR
+        chosen = [cells[at] for at in self.values_at if at < len(cells)] + cells[self.count :]
+        values = [x for cell in chosen for x in _numbers(cell, self.decimal_comma) or [math.nan]]
+        return line, row_id, SHORTENED if ... in values else values
+
+
 def _csv_rows(head: list[str], lines: Iterator[str], id_key: str) -> Iterator[Row]:
     header_line, delimiter = _layout(head, id_key)
     csv.field_size_limit(MAX_LINE)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     records = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
-    names: list[str] = []
-    if header_line:
+    header: list[str] = []
+    if header_line:  # A title may stand above it.
         header = next((cells for line, cells in records if line >= header_line), [])
-        names = [cell.strip("'").lower() for cell in header]
-    at = names.index(id_key.lower()) if id_key.lower() in names else 0
-    records = (record for record in records if any(record[1]))
-    first = list(itertools.islice(records, HEAD))
-    sample, decimal_comma = [cells for _, cells in first], delimiter != ","
-    width = len(sample[0]) if sample else 0
-    if not names and width > 1 and not any(_numbers(cell, decimal_comma) for cell in sample[0]):
+    filled = ((line, cells) for line, cells in records if any(cells))
+    first = list(itertools.islice(filled, HEAD))
+    columns = _columns(header, [cells for _, cells in first], id_key, delimiter != ",")
+    return itertools.starmap(columns.row, itertools.chain(first, filled))
+
+
+def _columns(
+    header: list[str], sample: list[list[str]], id_key: str, decimal_comma: bool
+) -> _Columns:
+    names = [cell.strip("'").lower() for cell in header]
+    id_at = names.index(id_key.lower()) if id_key.lower() in names else 0
+    count = len(sample[0]) if sample else 0
+    # A first row of words alone is a header after all, which lacks the id.
+    if not names and count > 1 and not any(_numbers(cell, decimal_comma) for cell in sample[0]):
         raise csv.Error(f"it has no column {id_key!r} (see --id-key)")
-    columns = [
-        n for n in range(width) if n != at and _holds_values(n, sample, names, decimal_comma)
-    ]
-    for line, cells in itertools.chain(first, records):
-        if len(cells) <= at or not cells[at]:
-            yield line, None, "has no id"
-            continue
-        named = {n: cell for n, cell in zip(names, cells, strict=False) if n and n != names[at]}
-        if _is_only_an_error(named):
-            yield line, cells[at], ONLY_AN_ERROR
-            continue
-        chosen = [cells[n] for n in columns if n < len(cells)] + cells[width:]
-        values = [x for cell in chosen for x in _numbers(cell, decimal_comma) or [math.nan]]
-        yield line, cells[at], SHORTENED if ... in values else values
+    others = (at for at in range(count) if at != id_at)
+    values_at = [at for at in others if _holds_values(at, sample, names, decimal_comma)]
+    return _Columns(names, id_at, values_at, count, decimal_comma)
 
 
 def _layout(head: list[str], id_key: str) -> tuple[int | None, str]:
@@ -194,13 +219,14 @@ def _layout(head: list[str], id_key: str) -> tuple[int | None, str]:
 
 
 def _holds_values(column: int, rows: list[list[str]], names: list[str], comma: bool) -> bool:
-    if names[column : column + 1] == [""]:
+    name = names[column] if column < len(names) else None
+    if name == "":
         return False  # pandas' index, or a trailing delimiter.
     # An empty column counts: pandas writes NaN so.
     filled = [cells[column] for cells in rows if column < len(cells) and cells[column]]
-    if not filled and any(map(ERROR_NAME.fullmatch, names[column : column + 1])):
+    if name and ERROR_NAME.fullmatch(name) and not filled:
         return False
-    if any(map(VECTOR_NAME.search, names[column : column + 1])):
+    if name and VECTOR_NAME.search(name):
         filled = [cell for cell in filled if cell.lower() not in EMPTY_CELLS]
     return 2 * sum(_numbers(cell, comma) is not None for cell in filled) >= len(filled)
 

@@ -79,7 +79,6 @@ class Attempt:
         self._meter = GpuMeter(how.target)
         self._earlier_oom_kills = _oom_kills()
         self.evidence = JobEvidence(how.target)
-        self.status: int | None = None  # As a shell gives it.
 
     def complete(self) -> None:
         how, relay = self._how, Relay(self._how.stdout_to)
@@ -111,8 +110,7 @@ class Attempt:
                 relay.close()
                 self._command.close()
             folder.poll(self._command.pid, everything=True)
-            self.evidence, status = self._seen(), self._watchdog.status
-            self.status = 128 - status if status and status < 0 else status
+            self.evidence = self._seen()
         finally:
             how.signals.has_command = False
             folder.remove(keep_name=bool(self._left_running))
