@@ -63,14 +63,14 @@ class _SkippedBatches:
         recorder, seen = self._recorder, self._recorder.seen
         if not (seen["gradients_on"] and seen["training_mode"] and seen.get("has_optimizer")):
             return
-        if "backward" in recorder.open:
+        if "backward" in recorder.timeline.open:
             return  # Checkpointing runs parts of the forward pass again.
         seen["training_forwards"] = seen.get("training_forwards", 0) + 1
         if "skipped_at_step" in seen:
             return
-        if recorder.count("backward") != self._backwards:
+        if recorder.timeline.count("backward") != self._backwards:
             self._usual = max(self._usual, self._in_a_row)
-            self._backwards, self._in_a_row = recorder.count("backward"), 0
+            self._backwards, self._in_a_row = recorder.timeline.count("backward"), 0
         self._in_a_row += 1
         extra = self._in_a_row - self._usual
         # The search takes some 20 ms, so it is made after 1, 2, 4, ... extra passes.
@@ -85,7 +85,10 @@ class _SkippedBatches:
         # The largest of a tensor's values is NaN if any of them is.
         largest = [if_possible(one.detach().max) for one in outputs if one.is_floating_point()]
         suspects = [*losses, *(one for one in largest if one is not None)]
-        facts = {"skipped_at_step": recorder.training_steps + 1, "forwards_per_batch": self._usual}
+        facts = {
+            "skipped_at_step": recorder.timeline.training_steps + 1,
+            "forwards_per_batch": self._usual,
+        }
         loss_count = len(losses)  # `judge` runs later, and must not keep the tensors alive.
         bad: list[int] = []
 

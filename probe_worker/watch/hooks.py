@@ -60,10 +60,8 @@ def install(imports: ImportWatcher, recorder: Recorder, rank: Rank, locate: bool
         if locate:
             Locator(recorder, torch).start()
 
-    def watch_process_groups(c10d: Any) -> None:
-        _watch_process_groups(phases, rank, c10d)
-
-    imports.after("torch.distributed.distributed_c10d", watch_process_groups)
+    watch_groups = functools.partial(_watch_process_groups, phases, rank)
+    imports.after("torch.distributed.distributed_c10d", watch_groups)
     imports.after("torch", watch_torch, around=functools.partial(phases.timed, "import"))
     for name in CALLS.keys() - {"torch"}:
         imports.after(name, functools.partial(wrap_calls, name))

@@ -7,12 +7,13 @@ with the operator that it stems from, and the mark that reaches the loss is the 
 from __future__ import annotations
 
 import atexit
-import os
 import re
 import sys
 
 from probe_worker.watch.forward import tensors_in
 from probe_worker.watch.guard import hide_this_frame, if_possible, safely
+from probe_worker.watch.other_thread import outward_from
+from probe_worker.watch.own_code import in_torch, is_own
 from probe_worker.watch.recorder import Recorder
 from probe_worker.watch.steps import MIB
 
@@ -24,14 +25,12 @@ MAX_MARKS, MAX_TENSORS, MAX_HOLDERS = 20_000, 4096, 5
 # These return memory as they find it. A collective writes its result later, in another thread.
 UNSET_RESULT = re.compile(r"aten\.(new_)?empty|aten\.resize|aten\.set_|_?c10d")
 TRACEBACK_LINE = re.compile(r'File "(.+)", line (\d+), in (.+)')
-LIBRARY = re.compile(r"[\\/](site|dist)-packages[\\/]|^<(?!string>|stdin>)")
 
 
 class Locator:
     def __init__(self, recorder: Recorder, torch: Any) -> None:
         self._recorder, self._torch = recorder, torch
         self._marks: dict[tuple[object, int], dict[str, object]] = {}  # By device and address.
-        self._folders = (os.path.dirname(torch.__file__), os.path.dirname(os.__file__))
 
     def start(self) -> None:
         torch, run = self._torch, self._run
@@ -129,27 +128,18 @@ class Locator:
 
     def _place(self, op: Any) -> dict[str, object]:
         frames, modules = [], []
-        frame: Any = sys._getframe(1)
-        while frame:
+        for frame in outward_from(sys._getframe(1)):
             code = frame.f_code
             frames.append((code.co_filename, frame.f_lineno, code.co_name))
             if code.co_name == "_call_impl":
                 modules.append(frame.f_locals.get("self"))
-            frame = frame.f_back
-        place = {"operator": str(op), "step": self._recorder.training_steps + 1}
+        place = {"operator": str(op), "step": self._recorder.timeline.training_steps + 1}
         node = if_possible(lambda: self._torch._C._current_autograd_node())
         if node is not None:
             lines = TRACEBACK_LINE.findall("".join(node.metadata.get("traceback_", ())))
             frames = [(file, int(line), name) for file, line, name in reversed(lines)] + frames
             place["backward_of"] = node.name()
-        return dict(place, frame=self._own(frames), module=if_possible(_module_name, modules))
-
-    def _own(self, frames: Iterable[tuple[str, int, str]]) -> dict[str, object] | None:
-        """The innermost frame of the user's own code, or else of a library other than torch."""
-        known = [frame for frame in frames if not frame[0].startswith((self._folders[0], "<"))]
-        own = (f for f in known if not LIBRARY.search(f[0]) and not f[0].startswith(self._folders))
-        chosen = next(own, known[0] if known else None)
-        return dict(zip(("file", "line", "function"), chosen)) if chosen else None
+        return dict(place, frame=_own_frame(frames), module=if_possible(_module_name, modules))
 
     def _memory_holders(self) -> list[dict[str, object]]:
         """The lines whose tensors are alive now, before the stack unwinds."""
@@ -158,11 +148,18 @@ class Locator:
             for block in segment["blocks"]:
                 if block["state"] == "active_allocated":
                     stack = ((f["filename"], f["line"], f["name"]) for f in block.get("frames", ()))
-                    frame = self._own(stack)
+                    frame = _own_frame(stack)
                     held = by_line.setdefault(str(frame), {"frame": frame, "mib": 0, "tensors": 0})
                     held["mib"] += block["size"] / MIB
                     held["tensors"] += 1
         return sorted(by_line.values(), key=lambda held: -held["mib"])[:MAX_HOLDERS]
+
+
+def _own_frame(frames: Iterable[tuple[str, int, str]]) -> dict[str, object] | None:
+    """The innermost frame of the user's own code, or else of a library other than torch."""
+    known = [frame for frame in frames if not (frame[0].startswith("<") or in_torch(frame[0]))]
+    chosen = next((frame for frame in known if is_own(frame[0])), known[0] if known else None)
+    return dict(zip(("file", "line", "function"), chosen)) if chosen else None
 
 
 def is_finite(tensor: Any) -> bool:

@@ -45,7 +45,11 @@ class Phases:
         after: Callable[[Any], object] | None = None,
     ) -> Callable[..., Any]:
         """`before` gets the arguments and says whether the call counts. `after` gets the result."""
-        recorder, compiling, open_phases = self.recorder, self.compiling, self.recorder.open
+        recorder, compiling, open_phases = (
+            self.recorder,
+            self.compiling,
+            self.recorder.timeline.open,
+        )
 
         def begin(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
             if self.tracing() or (before and not before(arguments, keywords)):

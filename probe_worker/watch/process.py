@@ -1,8 +1,7 @@
-"""One watched process: its start, its forks and children, its exception and its end."""
+"""One watched process: its start, its signals, its forks and its children."""
 
 from __future__ import annotations
 
-import atexit
 import faulthandler
 import functools
 import json
@@ -10,11 +9,11 @@ import os
 import signal
 import stat
 import sys
-import time
 
 from probe_worker.boot.crash_reporting import report_native_crashes
 from probe_worker.watch import hooks
-from probe_worker.watch.guard import hide_our_frames, hide_this_frame, if_possible, safely
+from probe_worker.watch.ending import Ending
+from probe_worker.watch.guard import hide_this_frame, if_possible, safely
 from probe_worker.watch.imports import ImportWatcher, replace_function
 from probe_worker.watch.outbox import NO_ROOM, Outbox, is_same_file, node_name
 from probe_worker.watch.ranks import Rank
@@ -41,10 +40,11 @@ def watch_this_process(folder: str, settings_json: str) -> None:
     safely(_dump_stacks_to, outbox)
     if settings["stall"]:
         safely(_dump_stack_on_request, outbox)
-    safely(_watch_the_end, recorder, rank)
-    imports.after("multiprocessing.process", functools.partial(_watch_targets, recorder, rank))
+    ending = Ending(recorder, rank)
+    safely(ending.watch)
+    imports.after("multiprocessing.process", functools.partial(_watch_targets, recorder, ending))
     if sys.platform != "win32":
-        os.register_at_fork(after_in_child=lambda: safely(_forked, recorder, rank))
+        os.register_at_fork(after_in_child=lambda: safely(_forked, recorder, rank, ending))
         imports.after("subprocess", functools.partial(_watch_subprocesses, outbox))
         imports.after("multiprocessing.popen_fork", functools.partial(_watch_workers, outbox))
     if if_possible(is_same_file, 1, settings["stdout_pipe"]):
@@ -53,7 +53,8 @@ def watch_this_process(folder: str, settings_json: str) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
-def _forked(recorder: Recorder, rank: Rank) -> None:
+def _forked(recorder: Recorder, rank: Rank, ending: Ending) -> None:
+    ending.forked()
     recorder.forked()
     rank.forked()
 
@@ -83,7 +84,10 @@ def _flush_each_line(stream: Any) -> None:
 
 
 def _dump_stacks_to(outbox: Outbox) -> None:
-    """On a crash, and on a SIGTERM that ends it. Both work while the GIL is held."""
+    """On a crash, and on the SIGTERM with which a launcher ends its ranks.
+
+    Both work while the GIL is held. Unlike a Python handler, this does not delay the signal.
+    """
     if not faulthandler.is_enabled():
         if sys.platform == "linux":
             if_possible(report_native_crashes, outbox)
@@ -109,65 +113,7 @@ def _dump_stack_on_request(outbox: Outbox) -> None:
         native.signal = wrapper
 
 
-def _watch_the_end(recorder: Recorder, rank: Rank) -> None:
-    show = sys.excepthook
-
-    def excepthook(kind: type[BaseException], error: BaseException, trace: Any) -> None:
-        safely(hide_our_frames, error)
-        # Compiled code also prints errors through this hook, as NumPy does, and then goes on.
-        if error.__traceback__ or trace or sys._getframe().f_back is None:
-            safely(_failed, recorder, rank, error)
-        show(kind, error, error.__traceback__ or trace)
-
-    def at_exit() -> None:
-        # A program may have replaced the excepthook. Python keeps an uncaught exception here.
-        error = getattr(sys, "last_value", None)
-        if error is not None and _reached_the_top(error):
-            _failed(recorder, rank, error)
-        _finish(recorder, rank)
-
-    sys.excepthook = excepthook
-    _watch_exit(recorder, sys, "exit")
-    _watch_exit(recorder, os, "_exit")
-    atexit.register(safely, at_exit)
-
-
-def _watch_exit(recorder: Recorder, module: Any, name: str) -> None:
-    """Many programs, such as those that use Hydra, print the exception themselves and then exit."""
-    leave = getattr(module, name)
-
-    @functools.wraps(leave)
-    def wrapper(*status: Any, **keywords: Any) -> None:
-        safely(recorder.exiting, status[0] if status else None)
-        try:
-            leave(*status, **keywords)
-        except BaseException as request:
-            hide_this_frame(request)
-            raise
-
-    wrapper.__module__ = module.__name__  # pickle finds a function by its module and name.
-    setattr(module, name, wrapper)
-
-
-def _reached_the_top(error: BaseException) -> bool:
-    """pytest and the interactive prompt also keep exceptions in sys.last_value."""
-    trace = error.__traceback__
-    return trace is not None and trace.tb_frame.f_back is None and not hasattr(sys, "ps1")
-
-
-def _failed(recorder: Recorder, rank: Rank, error: BaseException) -> None:
-    if not hasattr(sys, "ps1"):  # At the interactive prompt, an exception ends nothing.
-        recorder.failed(error)
-        rank.snapshot()
-
-
-def _finish(recorder: Recorder, rank: Rank) -> None:
-    safely(rank.finish)
-    safely(recorder.finish)
-    recorder.outbox.facts("process", exiting_at=time.time())
-
-
-def _watch_targets(recorder: Recorder, rank: Rank, module: Any) -> None:
+def _watch_targets(recorder: Recorder, ending: Ending, module: Any) -> None:
     """A child of multiprocessing calls no excepthook, and after a fork no exit handler either."""
 
     def starting(process: Any) -> None:
@@ -178,7 +124,7 @@ def _watch_targets(recorder: Recorder, rank: Rank, module: Any) -> None:
             return
         if name == SPAWNED_RANK:
             recorder.wake()
-            rank.spawned_as(process._args[1])
+            recorder.outbox.facts("process", spawn_index=process._args[1])
         # For a moment only: `run` is an attribute that the program can see.
         process.run = functools.partial(watched_run, process, run)
 
@@ -192,7 +138,7 @@ def _watch_targets(recorder: Recorder, rank: Rank, module: Any) -> None:
             cause = error.__context__ if isinstance(error, SystemExit) and error.code else error
             if cause is not None and not isinstance(cause, SystemExit):
                 safely(recorder.wake)
-                safely(_failed, recorder, rank, cause)
+                safely(ending.failed, cause)
             raise
 
     def wrap(bootstrap: Callable[..., Any]) -> Callable[..., Any]:
@@ -200,7 +146,7 @@ def _watch_targets(recorder: Recorder, rank: Rank, module: Any) -> None:
         def _bootstrap(process: Any, *arguments: Any, **keywords: Any) -> Any:
             safely(starting, process)
             status = bootstrap(process, *arguments, **keywords)
-            safely(_finish, recorder, rank)
+            safely(ending.finish)
             return status
 
         return _bootstrap

@@ -8,17 +8,15 @@ has been quiet for unusually long, or when the parent asks.
 from __future__ import annotations
 
 import _thread
-import faulthandler
 import functools
 import json
 import os
-import signal
 import sys
 import time
 
 from probe_worker.watch import other_thread
 from probe_worker.watch.flight_recorder import groups_in
-from probe_worker.watch.guard import if_possible, safely
+from probe_worker.watch.guard import if_possible
 from probe_worker.watch.identity import release_of
 from probe_worker.watch.recorder import Recorder
 
@@ -45,16 +43,10 @@ class Rank:
         self._groups: list[dict[str, object]] = []
         if sys.platform == "win32":
             self._start_thread()  # There is no signal with which to ask for a stack.
-        elif "LOCAL_RANK" in os.environ:
-            safely(self._dump_stack_when_ended)
 
     def forked(self) -> None:
         self._c10d, self._groups, self._main_thread = None, [], _thread.get_ident()
         self._lock, self._has_thread = _thread.allocate_lock(), False
-
-    def spawned_as(self, index: int) -> None:
-        self._outbox.facts("process", spawn_index=index)
-        self._dump_stack_when_ended()
 
     def joining(self) -> None:
         """Turn NCCL's flight recorder on. Later releases warn of this variable's name."""
@@ -68,7 +60,6 @@ class Rank:
         self._outbox.facts("process", joined_as=c10d.get_rank(), world_size=size)
         self._outbox.facts("program", in_flight=None)  # It has got over that.
         self._c10d = c10d
-        self._dump_stack_when_ended()
         self._start_thread()
 
     def leaving(self) -> None:
@@ -84,11 +75,6 @@ class Rank:
         if self._lock.acquire(timeout=LOCK_WAIT_S):
             self._finished = True
             self._lock.release()
-
-    def _dump_stack_when_ended(self) -> None:
-        """Launchers end ranks with SIGTERM. Unlike a Python handler, this does not delay it."""
-        if sys.platform != "win32" and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            faulthandler.register(signal.SIGTERM, self._outbox.fd, all_threads=False, chain=True)
 
     def _start_thread(self) -> None:
         if not self._has_thread:
@@ -108,7 +94,9 @@ class Rank:
                 quiet_s = time.monotonic() - changed_at
                 if progress != self._outbox.progress.position():
                     progress, changed_at = self._outbox.progress.position(), time.monotonic()
-                    if is_current and self._recorder.steps > 1:  # Starting up is always slow.
+                    if (
+                        is_current and self._recorder.timeline.steps > 1
+                    ):  # Starting up is always slow.
                         patience_s = min(max(patience_s, 2 * quiet_s), MAX_QUIET_S)
                     quiet_s, is_current = 0.0, False
                 request = self._outbox.snapshot_request()
@@ -145,7 +133,7 @@ class Rank:
 
     def _exception_in_flight(self) -> dict[str, object] | None:
         error = other_thread.handled_exception(self._main_thread)
-        return self._recorder.described(error) if isinstance(error, Exception) else None
+        return self._recorder.exceptions.described(error) if isinstance(error, Exception) else None
 
     def _readers(self) -> tuple[list[Reader], list[Reader]]:
         """Of gloo's recorder, and of NCCL's. They are private and differ between releases."""

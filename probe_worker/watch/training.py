@@ -97,7 +97,7 @@ class _Training:
         self._unscaled: Any = None  # The loss that a GradScaler has just multiplied.
 
     def scaling(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
-        loss: Any = arguments[1] if len(arguments) > 1 else None
+        loss: Any = arguments[1] if len(arguments) > 1 else keywords.get("outputs")
         self._unscaled = loss.detach() if self._is_a_loss(loss) else None
         return False
 
@@ -107,8 +107,11 @@ class _Training:
         if not recorder.active:
             return True
         if arguments and self._is_a_loss(arguments[0]):
-            recorder.loss(arguments[0] if unscaled is None else unscaled)
-        if recorder.count("backward") < FIRST_BACKWARDS:
+            loss = arguments[0] if unscaled is None else unscaled
+            recorder.note_device(loss)
+            if recorder.losses.read(loss, recorder.timeline.training_steps + 1):
+                recorder.found_non_finite(loss)
+        if recorder.timeline.count("backward") < FIRST_BACKWARDS:
             recorder.sampler.note_the_loop()
             if not recorder.seen.get("has_optimizer"):
                 for model in list(recorder.account.models.values()):
@@ -118,8 +121,8 @@ class _Training:
         return True
 
     def after_backward(self, _: object) -> None:
-        if "optimizer_step" in self._recorder.open:
-            self._recorder.clock.enter("optimizer_step", time.perf_counter())
+        if "optimizer_step" in self._recorder.timeline.open:
+            self._recorder.timeline.clock.enter("optimizer_step", time.perf_counter())
         for updates in self._watched:
             if_possible(updates.zeroing.after_backward)
 
@@ -130,7 +133,7 @@ class _Training:
         recorder = self._recorder
         if self._phases.tracing():
             return
-        recorder.open.pop("optimizer_step", None)  # One that raised has no end.
+        recorder.timeline.open.pop("optimizer_step", None)  # One that raised has no end.
         updates = self._updates_of(optimizer)
         if not updates and len(self._watched) < MAX_OPTIMIZERS:
             zeroing = Zeroing(optimizer, self._torch, recorder.values)
@@ -144,7 +147,7 @@ class _Training:
         recorder.begin("optimizer_step")
         # A closure, as Lightning gives, is the program's own code until its backward() has run.
         if any(map(callable, (*arguments[1:], keywords.get("closure")))):
-            recorder.clock.leave("optimizer_step", time.perf_counter())
+            recorder.timeline.clock.leave("optimizer_step", time.perf_counter())
 
     def end_step(self, optimizer: Any) -> None:
         updates = self._updates_of(optimizer)
@@ -178,7 +181,7 @@ def watch_training(phases: Phases, imports: ImportWatcher, torch: Any) -> None:
             safely(training.begin_step, optimizer, arguments, keywords)
 
     def step_ends(optimizer: Any, *_: object) -> None:
-        if not compiling() and "optimizer_step" in recorder.open:
+        if not compiling() and "optimizer_step" in recorder.timeline.open:
             safely(training.end_step, optimizer)
 
     def with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:

@@ -43,14 +43,14 @@ class Weights:
             self._at_first[key] = NAN  # Until the answer is in, nothing is worse than that.
             self._look(owner, lambda state: self._at_first.update({key: state}))
         if key in self._at_first and key in self._recorder.account.optimizers:
-            self._updated_at[key] = self._recorder.count("backward")
+            self._updated_at[key] = self._recorder.timeline.count("backward")
 
     def watch_optimizers_go(self, kind: Any) -> None:
         """A program's main() frees its weights before Python's exit handlers run."""
         recorder, compiling = self._recorder, self._phases.compiling
 
         def goes(optimizer: Any) -> None:
-            if recorder.is_sound and get_ident() == recorder.clock.thread:
+            if recorder.is_sound and get_ident() == recorder.timeline.clock.thread:
                 self._compare(optimizer, "end")
             self._at_first.pop(id(optimizer), None)
             self._updated_at.pop(id(optimizer), None)
@@ -63,7 +63,7 @@ class Weights:
 
     def _saved(self) -> None:
         began_at = time.perf_counter()
-        if began_at >= self._next_look_at and get_ident() == self._recorder.clock.thread:
+        if began_at >= self._next_look_at and get_ident() == self._recorder.timeline.clock.thread:
             self._look_at_all("save")
             self._next_look_at = began_at + (time.perf_counter() - began_at) / TIME_SHARE
 
@@ -74,11 +74,11 @@ class Weights:
 
     def _compare(self, owner: Any, moment: str) -> None:
         recorder, key = self._recorder, id(owner)
-        backwards = recorder.count("backward")
+        backwards = recorder.timeline.count("backward")
         is_set_aside = backwards - self._updated_at.get(key, backwards) >= LATER_PASSES
         if key not in self._at_first or is_set_aside:
             return
-        facts = {"moment": moment, "step": recorder.steps, "backwards": backwards}
+        facts = {"moment": moment, "step": recorder.timeline.steps, "backwards": backwards}
         recorder.values.collect()
         at_first = self._at_first[key]
 

@@ -107,6 +107,15 @@ def test_a_shell_script(line, code, words, tmp_path):
     assert report["codes"] == [] if words is None else words in summary(report)
 
 
+@pytest.mark.parametrize(("asked", "status"), [(-1, 255), (-9, 247), (256, 0)])
+def test_a_hidden_exit_status_is_the_one_that_the_system_gives(asked, status, tmp_path):
+    (tmp_path / "a.py").write_text(PRINTS_AND_EXITS.replace("exit(1)", f"exit({asked})"))
+    report = light("sh", "-c", "python a.py | cat", cwd=tmp_path)
+    assert report["codes"] == (["program_failed"] if status else [])
+    for process in report["details"]["job"]["processes"]:
+        assert (process["program"]["exit_status"], process["program"]["signal"]) == (status, None)
+
+
 def test_a_worker_of_torch_compile_is_not_missed():
     worker = "torch/_inductor/compile_worker/__main__.py"
     line = f"python -c ''; PYTHONPATH=. python -c 'import time; time.sleep(1.5)' {worker}"

@@ -75,6 +75,23 @@ def test_a_handled_overflow_is_a_warning_and_the_loss_is_unscaled(optimizer, tmp
     assert f"last loss {report['program']['losses'][0]['last']}" in report["output"]
 
 
+SHARDED_SCALER = """
+import torch
+from torch.distributed.fsdp.sharded_grad_scaler import ShardedGradScaler
+scaler, weight = ShardedGradScaler("cpu"), torch.ones(1, requires_grad=True)
+scaler.scale(3 * weight.sum()).backward()
+scaler.scale(outputs=2 * weight.sum()).backward()
+assert weight.grad.item() == 5 * scaler.get_scale() > 5
+"""
+
+
+@rig
+def test_the_loss_is_from_before_fsdps_scaler():
+    report = watch("-c", SHARDED_SCALER)
+    assert report["codes"] == []
+    assert [curve["last"] for curve in report["program"]["losses"]] == [3, 2]
+
+
 @rig
 def test_planted_shares_of_time_are_found_within_5_points(tmp_path):
     report = outcome("takes 20 100 50 30 weights", tmp_path)

@@ -69,3 +69,19 @@ def test_programs_with_torch(tmp_path):
     assert watched[1].decode() == unwatched[1].decode()
     assert watched[2].decode() == unwatched[2].decode()
     assert watched == unwatched
+
+
+DUMPS_AND_GOES_ON = """
+import faulthandler, os, signal, torch.multiprocessing
+faulthandler.register(signal.SIGTERM, open(os.devnull, "w"))
+def main(rank):
+    os.kill(os.getpid(), signal.SIGTERM)
+    print("went on")
+if __name__ == "__main__": torch.multiprocessing.spawn(main)
+"""
+
+
+@pytest.mark.rig
+def test_a_rank_keeps_its_own_faulthandler_for_sigterm(tmp_path):
+    watched, unwatched = both_ways(Ordinary(DUMPS_AND_GOES_ON), tmp_path / "job", TORCH_PYTHON)
+    assert watched[:2] == unwatched[:2] == (0, b"went on\n")
