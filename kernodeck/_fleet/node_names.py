@@ -14,6 +14,7 @@ MAX_NAME = 253
 # It starts with a letter or digit and holds nothing that a shell reads, so it is only ever a name.
 _TERM = re.compile(r"(?=[A-Za-z0-9\[])(?:[A-Za-z0-9_.:-]|\[[\d,/-]+\])+", re.ASCII)
 _RANGE = re.compile(r"(\d{1,18})(?:-(\d{1,18})(?:/([1-9]\d{0,17}))?)?")
+_UNFOLDABLE = re.compile(r"\d{64}")  # ClusterShell limits the numbers in a name.
 NEEDS_EXTRA = (
     "fleet needs ClusterShell: install kernodeck with its extra, as in pip install '.[fleet]'"
 )
@@ -56,10 +57,9 @@ def expand(text: str) -> list[str]:
 def _size(term: str) -> int:
     groups = [group.split(",") for group in re.findall(r"\[([^\[\]]*)\]", term)]
     ranges = [[_RANGE.fullmatch(part) for part in group] for group in groups]
-    if (
-        not (_TERM.fullmatch(term) and all(map(all, ranges)))
-        or len(re.sub(r"\[.*?\]", "", term)) > MAX_NAME
-    ):
+    fixed = re.sub(r"\[.*?\]", "", term)
+    is_too_long = len(fixed) > MAX_NAME or _UNFOLDABLE.search(fixed)
+    if is_too_long or not (_TERM.fullmatch(term) and all(map(all, ranges))):
         raise UsageError(f"{term[:80]!r} is not a node's name or a range such as gpu[001-512]")
 
     def count(found: Any) -> int:
@@ -75,7 +75,7 @@ def _names(term: str) -> Iterable[str]:
 
     try:
         return list(_node_set(term))
-    except NodeSetException as error:
+    except (NodeSetException, AssertionError) as error:  # It asserts that a range is not huge.
         raise UsageError(f"{term[:80]!r} is not a valid range: {error}") from None
 
 

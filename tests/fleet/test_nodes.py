@@ -30,6 +30,8 @@ def test_a_file_as_people_save_it(encoding, tmp_path):
         ("@group", "not a node's name"),
         ("gpu[1-", "not a node's name"),
         ("gpu[5-1]", "not a valid range"),
+        ("gpu[01-02]9999999999", "not a valid range"),
+        ("gpu" + "9" * 110, "not a node's name"),
         ("", "no node"),
         ("gpu[1-100001]", "over 100,000"),
         ("gpu[1-999999999999]", "over 100,000"),
