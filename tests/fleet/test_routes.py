@@ -75,6 +75,7 @@ def test_refusals(options, words, tmp_path):
 
 def pods(name):
     pod = {"metadata": {"name": name, "namespace": "ml"}, "spec": {"containers": [{"name": "x"}]}}
+    pod["status"] = {"phase": "Running"}
     return json.dumps({"items": [pod]})
 
 
@@ -83,3 +84,20 @@ def test_an_answer_that_is_no_list_of_pods(answer, tmp_path):
     script(tmp_path / "kubectl", f"echo '{answer}'")
     result = run("fleet", "--kubernetes=a=b", env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
     assert (result.returncode, "not a list of pods" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("words", "code"),
+    [
+        ("error: words that no release has had yet", "node_unreachable"),
+        ("", "node_unreachable"),
+        ("command terminated with exit code 1", "interpreter_broken"),
+        ("error: Internal error occurred: OCI runtime exec failed: no sh", "interpreter_broken"),
+        ("Error from server (Forbidden): cannot create resource pods/exec", "not_checked"),
+    ],
+)
+def test_a_failure_is_kubectls_own_unless_the_pod_was_reached(words, code, tmp_path):
+    body = f"[ $1 = get ] && echo '{pods('a')}' && exit; echo '{words}' >&2; exit 1"
+    script(tmp_path / "kubectl", body)
+    path = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    assert codes(run("fleet", "--kubernetes=a=b", "--json", env=path)) == {"a": code}

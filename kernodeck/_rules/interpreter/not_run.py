@@ -127,24 +127,18 @@ def ssh_failed(case: Case) -> Findings:
 
 
 KUBECTL_WAS_REFUSED = pattern("cannot create resource", "cannot get resource")
-KUBECTL_LOST_THE_POD = pattern(
-    "error from server",
-    "unable to upgrade connection",
-    "error dialing backend",
-    "error sending request",
-    "dial tcp",
-    "unable to connect to the server",
-    "the connection to the server",
-    "error reading from error stream",
-    "websocket: close",
-)
+# The command ended, or the container's runtime could not start it.
+KUBECTL_REACHED_THE_POD = pattern("command terminated with exit code", "oci runtime exec failed")
 
 
 @NODE_UNREACHABLE.rule(
     *STAGES, "burn", "links", needs_stage=True, kinds=("error", "crash"), tier=Tier.PREREQUISITE
 )
 def kubectl_failed(case: Case) -> Findings:
-    """1 is kubectl's own status, with its reason on stderr."""
+    """1 is kubectl's own status, unless it says that it is the command's.
+
+    Its words for a broken connection are not listed: they depend on which stream breaks first.
+    """
     run, via = case.run, case.evidence.target.via
     if not via or os.path.basename(via[0]) != "kubectl" or run.exit_status != 1:
         return
@@ -152,6 +146,6 @@ def kubectl_failed(case: Case) -> Findings:
     if said.has(KUBECTL_WAS_REFUSED):
         step = "Ask for a role that may get and create pods/exec in this namespace."
         yield NOT_CHECKED.finding("Kubernetes does not let you run commands in this pod.", step)
-    elif said.has(KUBECTL_LOST_THE_POD):
+    elif "exec" in via and not said.has(KUBECTL_REACHED_THE_POD):
         summary = "kubectl could not reach this pod, or lost its connection."
         yield NODE_UNREACHABLE.finding(summary, "See whether its node is Ready: kubectl get nodes.")
