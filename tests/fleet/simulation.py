@@ -16,7 +16,7 @@ def large_fleet(seed, share):
     return nodes, {n: chance.choice(FAULTS) for n in chance.sample(nodes, int(share * len(nodes)))}
 
 
-def searched(nodes, bad, seed=0, kinds=None, speeds=None):
+def searched(nodes, bad, seed=0, kinds=None, speeds=None, links=0):
     """A slow node has half the speed, and every figure is off by up to a tenth."""
     chance, kinds, speeds = random.Random(seed), kinds or {}, speeds or {None: 100}
 
@@ -26,7 +26,7 @@ def searched(nodes, bad, seed=0, kinds=None, speeds=None):
         if faults := [bad[node] for node in group if bad.get(node, "slow") != "slow"]:
             return Trial(group, faults[0])
         speed = min(speeds[kinds.get(node)] / (2 if node in bad else 1) for node in group)
-        return Trial(group, None, speed * chance.uniform(0.9, 1.1))
+        return Trial(group, None, speed * chance.uniform(0.9, 1.1), possible_bytes_per_s=links)
 
     search = Search({node: Member(kinds.get(node), node) for node in nodes})
     while groups := search.next_round():

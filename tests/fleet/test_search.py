@@ -1,5 +1,6 @@
 """The rounds, on fleets whose faults are known."""
 
+import itertools
 import random
 
 import pytest
@@ -33,13 +34,14 @@ def test_one_bad_node_is_found_wherever_it_stands(count, fault):
         assert (now.at_fault, now.good) == ({bad}, set(nodes) - {bad})
 
 
-def test_however_many_are_bad_no_good_node_is_blamed_and_no_broken_one_passes():
+@pytest.mark.parametrize("links", [0, 110, 400])
+def test_however_many_are_bad_no_good_node_is_blamed_and_no_broken_one_passes(links):
     chance = random.Random(0)
     for _ in range(500):
         nodes = names(chance.randint(2, 12))
         some = chance.sample(nodes, chance.randint(0, len(nodes)))
         bad = {node: chance.choice(["slow", "unreachable", "lost"]) for node in some}
-        search = searched(nodes, bad)
+        search = searched(nodes, bad, links=links)
         now = search.standing()
         assert now.at_fault <= set(bad)
         assert {bad.get(node, "slow") for node in now.good} <= {"slow"}
@@ -52,6 +54,22 @@ def test_however_many_are_bad_no_good_node_is_blamed_and_no_broken_one_passes():
 def test_without_good_nodes_nobody_is_blamed(count, bad):
     now = searched(names(count), dict.fromkeys(bad, "unreachable")).standing()
     assert (now.at_fault, now.good) == (set(), set())
+
+
+@pytest.mark.parametrize("count", [4, 8])
+def test_a_slow_node_in_every_first_pair_is_found_where_the_links_rate_is_known(count):
+    nodes = names(count)
+    for slow in itertools.product(*zip(nodes[::2], nodes[1::2], strict=True)):
+        now = searched(nodes, dict.fromkeys(slow, "slow"), links=110).standing()
+        assert now.good == set(nodes) - set(slow)
+        assert set() < now.at_fault <= set(slow)
+
+
+@pytest.mark.parametrize("count", [4, 8, 512])
+@pytest.mark.parametrize(("links", "rounds"), [(110, 2), (400, 4)])
+def test_only_a_fleet_below_its_links_rate_tries_other_partners(count, links, rounds):
+    search = searched(names(count), {}, links=links)
+    assert (search.rounds, len(search.standing().good)) == (rounds, count)
 
 
 def test_one_slow_moment_blames_nobody():

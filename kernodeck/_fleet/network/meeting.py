@@ -201,7 +201,14 @@ class Turn:
         stage, has_hung = RANK_STAGES[min(places)], not any(journal.exit for journal in journals)
 
         def failed(fault: Fault, culprits: Sequence[str] = ()) -> Meeting:
-            return Meeting(nodes, fault, None, tuple(culprits), self._sides, stage, has_hung)
+            return Meeting(
+                nodes,
+                fault,
+                culprits=tuple(culprits),
+                sides=self._sides,
+                stage=stage,
+                has_hung=has_hung,
+            )
 
         if self._silent:
             stage, has_hung = "listen", not any(side.errors for side in self._sides.values())
@@ -211,7 +218,9 @@ class Turn:
         result = load(Step, journals[0].facts.get("step"))
         if stage == "stay" and result.size and result.seconds:
             share = 2 * (len(journals) - 1) / len(journals)  # As nccl-tests has it.
-            return Meeting(nodes, None, share * result.size / result.seconds, sides=self._sides)
+            speed = share * result.size / result.seconds
+            possible = min(side.possible_bytes_per_s for side in self._sides.values())
+            return Meeting(nodes, None, speed, possible_bytes_per_s=possible, sides=self._sides)
         if stage == "large":
             return failed("large_messages_hang" if has_hung else "failed")
         for side in self._sides.values():

@@ -41,6 +41,7 @@ class Trial:
     fault: Fault | None = None
     bytes_per_s: float | None = None  # The bus bandwidth.
     culprits: Group = ()  # Those whose own facts show the fault. The trial then tells of no other.
+    possible_bytes_per_s: float = 0  # What their links allow, where that is known.
 
 
 AnyTrial = TypeVar("AnyTrial", bound=Trial)
@@ -149,7 +150,21 @@ class Search(Generic[AnyTrial]):
         rest = [n for nodes in kinds.values() for n in nodes if n in now.good or n not in now.best]
         pairing.match(rest, are_apart)
         pairing.match(rest, lambda one, other: True)
+        # With a slow node in every pair, all pairs are alike. Only the links' own rate gives a
+        # reason to try other partners. The last round is kept for the suspects that this finds.
+        if self.rounds < MAX_ROUNDS_OF_PAIRS - 1:
+            doubtful = now.good & self._below_their_links(now.best)
+            for nodes in kinds.values():
+                pairing.match_together([node for node in nodes if node in doubtful], are_apart)
         return pairing.pairs
+
+    def _below_their_links(self, best: Mapping[str, float]) -> set[str]:
+        return {
+            node
+            for trial in filter(self._is_comparable, self.pairs)
+            for node in trial.nodes
+            if best[node] < SLOW_SHARE * trial.possible_bytes_per_s
+        }
 
 
 class _Pairing:
@@ -171,7 +186,11 @@ class _Pairing:
         )
         suspects = [node for node in free if node not in self._good]
         good = [node for node in free if node in self._good]
-        left = [node for node in suspects if not self._give_a_partner(node, good, fit)]
+        self.match_together([n for n in suspects if not self._give_a_partner(n, good, fit)], fit)
+
+    def match_together(self, nodes: Iterable[str], fit: Callable[[str, str], bool]) -> None:
+        """`nodes` are in the order of their names."""
+        left = [node for node in nodes if node not in self._busy]
         while left:
             self._give_a_partner(left.pop(0), left, fit)
 
