@@ -1,6 +1,6 @@
 """What NCCL says of the network that it chose, with NCCL_DEBUG=INFO."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kernodeck._model.network import Interface
 from kernodeck._text.phrases import Text, pattern
@@ -26,8 +26,7 @@ VARIABLE = pattern(
 )
 
 
-@dataclass(frozen=True)
-class NcclChoice:
+class NcclChoice(NamedTuple):
     networks: tuple[str, ...]  # IB includes RoCE. A plugin has a name of its own.
     nodes: int
     bootstrap: Interface | None  # For starting up, also where the data goes over RDMA.

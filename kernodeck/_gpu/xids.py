@@ -4,10 +4,10 @@
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
 from enum import Enum, IntEnum
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from kernodeck import _knowledge
 
@@ -52,20 +52,21 @@ class Entry(NamedTuple):
     meaning: str
     remedy: Remedy
     subject: Subject
+    finding: Mapping[str, Any] | None = None  # Its cause, and the options of `Cause.finding`.
 
 
 @cache
 def table(kind: Literal["xid", "sxid"]) -> dict[int, Entry]:
     return {
-        number: Entry(row["meaning"], Remedy(row["remedy"]), Subject(row["subject"]))
+        number: Entry(
+            row["meaning"], Remedy(row["remedy"]), Subject(row["subject"]), row.get("finding")
+        )
         for row in _knowledge.read("xids.toml")[kind]
         for number in row["numbers"]
     }
 
 
-DOUBLE_BIT, ROW_REMAPPED, REMAP_FAILED, OFF_THE_BUS = 48, 63, 64, 79
-MANY_CORRECTED, CONTAINED, RECOVERY_CHANGED = 92, 94, 154
-CHANNEL_RETIRED, CHANNEL_NOT_RETIRED, LESS_MEMORY = 160, 161, 168
+OFF_THE_BUS, RECOVERY_CHANGED = 79, 154
 NVLINK_5 = range(144, 151)  # The line itself says whether it is fatal.
 
 
@@ -80,8 +81,7 @@ _SEVERITY = re.compile(r"\b(non-?)?fatal\b", re.IGNORECASE)
 _NEW_RECOVERY = re.compile(r"changed from .{1,60}? to 0x([\da-f]{1,4})\b", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Xid:
+class Xid(NamedTuple):
     """One Xid or SXid in a log."""
 
     number: int

@@ -7,6 +7,7 @@ wrappers.toml    the exceptions that only report another failure
 hints.toml       what the vocabulary or the place of an unknown error suggests
 links.toml       which earlier line can be the reason for which fatal error
 symptoms.toml    the possible causes of what a log cannot settle
+not_started.toml why a target was not started, and what to do about it
 advice.toml      next steps by the type of an exception, or by the program that failed
 moved.toml       the parts of libraries that came or went with a release
 extensions.toml  the compiled packages above PyTorch, and which release fits which torch

@@ -1,12 +1,14 @@
 """The data files: their schema, the names by which they refer to each other, and their examples."""
 
 from pathlib import Path
+from typing import get_args
 
 import jsonschema
 import pytest
 
 from kernodeck import _knowledge
 from kernodeck._knowledge import read
+from kernodeck._model.run import LaunchProblem
 from kernodeck._rules.cause import CAUSES, LAYERS
 from kernodeck._text.phrases import Text, pattern_of
 from tests.explain.support import first_of, uncaught
@@ -63,6 +65,8 @@ def test_the_names_that_one_file_takes_from_another_exist():
         assert set(link.get("outranks", ())) <= set(CAUSES)
     for symptom in read("symptoms.toml").values():
         assert set(symptom["causes"]) <= set(CAUSES)
+    for xid in read("xids.toml")["xid"]:
+        assert "finding" not in xid or xid["finding"]["cause"] in CAUSES
     datasheets = read("datasheets.toml")
     assert {card["class"] for card in datasheets["cards"].values()} == set(datasheets["floors"])
 
@@ -86,3 +90,9 @@ def test_a_hint_is_given_for_its_example_and_names_no_cause(hint):
     finding = first_of(hint["example"])
     assert (finding.code, finding.confidence) == ("program_failed", "unknown")
     assert hint["says"] in finding._local.next_step
+
+
+def test_each_problem_of_a_launch_has_its_words():
+    entries = read("not_started.toml")
+    assert set(entries) == set(get_args(LaunchProblem)) - {"node_state", "interrupted"}
+    assert {entry["cause"] for entry in entries.values()} <= set(CAUSES)

@@ -1,9 +1,9 @@
 """The finding for each Xid and SXid."""
 
-from kernodeck._gpu import xids
 from kernodeck._gpu.xids import Remedy, Subject, Xid
-from kernodeck._model.report import Finding, Severity
+from kernodeck._model.report import Finding
 from kernodeck._model.text import public
+from kernodeck._rules.cause import CAUSES
 from kernodeck._rules.driver.unsettled import COMPUTE_FAILED
 from kernodeck._rules.hardware import faults
 
@@ -12,21 +12,20 @@ STOPPED_AFTER_ITS_FAULT = 43
 
 def finding_for(event: Xid, gpu: str | None = None) -> Finding | None:
     """None if there is nothing to do. Only a fault that can stop a program is an error."""
-    meaning, remedy, subject = event.entry
+    meaning, remedy, subject, own_finding = event.entry
     address = None if event.switch else f"{event.address}.0"  # The log leaves out the function.
     gpu = gpu or f"the GPU at {public(address)}"
     place = "" if event.switch else f" for {gpu}"
     summary = f"The kernel log shows {event.name}{place}: {meaning}."
     if event.recovery:
         return faults.asked_by_the_driver(event.recovery, f"{gpu} (Xid 154)", address, "likely")
-    if subject is Subject.MEMORY:
-        return _of_memory(event, summary, address)
+    if own_finding:
+        options = dict(own_finding)
+        return CAUSES[options.pop("cause")].finding(summary, **options)
     if subject is Subject.PROGRAM:
         return _of_a_program(event, summary)
     if remedy is Remedy.NONE:
         return None
-    if event.number == xids.OFF_THE_BUS:
-        return faults.GPU_LOST.finding(summary, confidence="likely")
     cause = faults.NVLINK_DOWN if subject is Subject.NVLINK else faults.GPU_NEEDS_RESET
     if remedy is Remedy.RESET_GPU:
         step = faults.reset_step(address) if cause is faults.GPU_NEEDS_RESET else None
@@ -41,34 +40,6 @@ def finding_for(event: Xid, gpu: str | None = None) -> Finding | None:
         Remedy.INSPECT: "Have the GPU inspected.",
     }.get(remedy, f"Look up {event.name} in NVIDIA's documentation.")
     return COMPUTE_FAILED.finding(summary, step, confidence="likely", severity="warning")
-
-
-def _of_memory(event: Xid, summary: str, address: str | None) -> Finding | None:
-    if event.number == xids.DOUBLE_BIT:
-        return faults.ECC_ERROR.finding(summary)
-    if event.number in (xids.REMAP_FAILED, xids.CHANNEL_NOT_RETIRED):
-        severity: Severity = "error" if event.number == xids.REMAP_FAILED else "warning"
-        step = "Have the GPU reset, and replaced if `kernodeck --with hardware` then finds a fault."
-        return faults.MEMORY_FAILING.finding(summary, step, confidence="likely", severity=severity)
-    if event.entry.remedy is Remedy.RESET_GPU:
-        return faults.GPU_NEEDS_RESET.finding(
-            summary, faults.reset_step(address), confidence="likely"
-        )
-    if event.number == xids.CONTAINED:
-        step = "Start the program again. Other programs can go on. Reset the GPU when it is free."
-        return faults.ECC_ERROR.finding(summary, step, confidence="likely", action="investigate")
-    if event.number in (xids.ROW_REMAPPED, xids.CHANNEL_RETIRED):
-        step = "The GPU works meanwhile. Have it reset when it is free, which completes the repair."
-        return faults.GPU_NEEDS_RESET.finding(summary, step, severity="warning")
-    if event.number == xids.MANY_CORRECTED:
-        step = "Results are still right. If it keeps coming, have the GPU's memory tested."
-        return faults.MEMORY_FAILING.finding(summary, step, confidence="likely", severity="warning")
-    if event.number == xids.LESS_MEMORY:
-        step = (
-            "Have the GPU reset, and serviced if it still has less memory than others of its model."
-        )
-        return faults.MEMORY_FAILING.finding(summary, step, confidence="likely", severity="warning")
-    return None
 
 
 def _of_a_program(event: Xid, summary: str) -> Finding | None:

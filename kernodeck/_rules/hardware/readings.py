@@ -5,7 +5,7 @@ A value that is None is unknown, and raises nothing. docs/hardware.md has each l
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kernodeck._gpu.datasheets import has_trait
 from kernodeck._gpu.errors import UNREACHABLE, Nvml
@@ -241,8 +241,7 @@ def _fabric(gpu: UsableGpu) -> Iterator[Finding]:
         yield NVLINK_DOWN.finding(f"{gpu.name} {said}.", step, severity=severity)
 
 
-@dataclass(frozen=True)
-class Growth:
+class Growth(NamedTuple):
     """A GPU's counters now, against an earlier reading."""
 
     gpu: UsableGpu

@@ -1,74 +1,17 @@
-"""The interpreter did not start, or is not one that will do."""
+"""Something was started, and it did not answer as an interpreter that will do."""
 
 import os
 
 from kernodeck._gpu import tables
 from kernodeck._model.text import private
-from kernodeck._packages.shell import Commands, Secret
+from kernodeck._packages.shell import Commands
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import ANY_KIND, CAUSES, GPU_STAGES, Findings, Tier
-from kernodeck._rules.own import INTERNAL_ERROR
 
 INTERPRETER_NOT_FOUND = CAUSES["interpreter_not_found"]
 INTERPRETER_BROKEN = CAUSES["interpreter_broken"]
 INTERPRETER_UNSUPPORTED = CAUSES["interpreter_unsupported"]
 ROSETTA_PYTHON = CAUSES["rosetta_python"]
-
-
-@INTERPRETER_NOT_FOUND.rule("interpreter", needs_stage=True, tier=Tier.SPECIFIC)
-def not_started(case: Case) -> Findings:
-    target, problem = case.evidence.target, case.run.launch_problem
-    python = private(target.python, "The given path")
-    detail = case.run.launch_detail or ""
-    if problem == "not_executable":
-        command = Commands(case.evidence).run("chmod", "+x", Secret(detail, "PYTHON"))
-        step = "If it is a Python, make it executable."
-        yield INTERPRETER_BROKEN.finding(f"{python} is not executable.", step, command)
-    elif problem == "base_gone":
-        base = private(f" ({detail})", "")
-        yield INTERPRETER_BROKEN.finding(
-            f"The base Python of this virtual environment is gone{base}.",
-            "Install that Python again, or create the environment anew with another.",
-        )
-    elif problem == "no_access" and detail:
-        yield INTERPRETER_BROKEN.finding(
-            f"{python} leads to {private(detail, 'a Python')}, in a folder that this user may not "
-            "enter.",
-            "Get permission to enter that folder, or create the environment with a Python of your own.",
-        )
-    elif problem == "no_wrapper":
-        wrapper = private(target.via[0], "given to --via")
-        summary = f"The program {wrapper} could not be started{private(f': {detail}', '')}."
-        yield INTERPRETER_NOT_FOUND.finding(summary, "Install it, or correct --via.")
-    elif problem == "no_resources":
-        summary = f"No process could be started{private(f': {detail}', '')}."
-        yield INTERNAL_ERROR.finding(summary, "Free some resources, then check again.")
-    elif problem:
-        code, summary = {
-            "missing": (INTERPRETER_NOT_FOUND, f"{python} does not exist."),
-            "not_on_path": (
-                INTERPRETER_NOT_FOUND,
-                f"There is no {private(target.python, 'such program')} on PATH.",
-            ),
-            "empty_folder": (INTERPRETER_NOT_FOUND, f"{python} is a folder with no Python in it."),
-            "no_folder": (
-                INTERPRETER_NOT_FOUND,
-                f"The working folder{private(' ' + detail, '')} does not exist.",
-            ),
-            "dangling": (
-                INTERPRETER_NOT_FOUND,
-                f"{python} is a link to {private(detail, 'a file')}, which is gone.",
-            ),
-            "no_access": (
-                INTERPRETER_BROKEN,
-                f"{python} lies in a folder that this user may not enter.",
-            ),
-            "no_loader": (
-                INTERPRETER_BROKEN,
-                f"{python} needs an interpreter or loader that is missing.",
-            ),
-        }.get(problem, (INTERPRETER_BROKEN, f"{python} is not a program that this system can run."))
-        yield code.finding(summary)
 
 
 @INTERPRETER_UNSUPPORTED.rule("interpreter", needs_stage=True, tier=Tier.PREREQUISITE)

@@ -1,20 +1,15 @@
-"""A target that was not to be run, or a node that was not to be had."""
+"""A target that was not started, or a node that was not to be had."""
 
 import os
 
+from kernodeck import _knowledge
 from kernodeck._model.plan import STAGES
 from kernodeck._model.report import Finding
 from kernodeck._model.text import private
+from kernodeck._packages.shell import Commands, Secret
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import ANY_KIND, CAUSES, Findings, Tier
-from kernodeck._rules.hang_or_crash import (
-    DRIVER_TIMEOUT,
-    HANG_AND_CRASH,
-    STARTUP_TIMEOUT,
-    phase_of,
-    where,
-)
-from kernodeck._rules.interpreter.launch import INTERPRETER_BROKEN, INTERPRETER_NOT_FOUND
+from kernodeck._rules.hang_or_crash import HANG_AND_CRASH, phase_of, where
 from kernodeck._text.phrases import Text, pattern
 
 NOT_CHECKED = CAUSES["not_checked"]
@@ -33,48 +28,24 @@ STATE_SUFFIXES = {
 
 
 @NOT_CHECKED.rule("interpreter", needs_stage=True, kinds=ANY_KIND, tier=Tier.PREREQUISITE)
-def refused(case: Case) -> Findings:
-    """A target that was not to be run, or not to be had."""
-    problem, detail, code = case.run.launch_problem, case.run.launch_detail, NOT_CHECKED
-    if problem == "untrusted":
-        yield code.finding(f"It was not run, as {private(detail, 'it may not be your own')}.")
-    elif problem == "wrapped_kernel":
-        step = "Check it with --via and the wrapper in its kernel.json."
-        yield code.finding("This kernel starts Python through a wrapper, which was not run.", step)
-    elif problem == "serverless_kernel":
-        summary = "This kernel uses the Jupyter server's own Python, and no jupyter is on PATH."
-        yield code.finding(summary, "Name the server's interpreter with --python.")
-    elif problem == "bad_kernel":
-        file = private(case.evidence.target.python, "Its kernel.json")
-        summary = f"{file} {private(detail, 'is not usable')}."
-        step = (
-            "Install the kernel again (python -m ipykernel install --user), or remove its folder."
-        )
-        yield INTERPRETER_BROKEN.finding(summary, step, action="change_setting")
-    elif problem == "survivor":
-        summary = "An earlier check's worker is stuck and cannot be killed, so none was started."
-        yield DRIVER_TIMEOUT.finding(summary)
-    elif problem == "waited":
-        summary = "Waiting for another probe of this target used up the time."
-        step = "Check again. If it stays, look for a kernodeck process that is stopped."
-        yield STARTUP_TIMEOUT.finding(summary, step)
-    elif problem == "silent":
-        yield NODE_UNREACHABLE.finding(
-            "The node did not answer in time.", "Log in there to see what it waits for."
-        )
-    elif problem == "node_state":
+def not_started(case: Case) -> Findings:
+    target, problem, detail = case.evidence.target, case.run.launch_problem, case.run.launch_detail
+    if problem == "node_state":
         yield _slurm_state(detail or "")
-    elif problem == "no_allocation":
-        summary = f"Slurm started no job on the nodes{private(f': {detail}', '')}."
-        yield code.finding(
-            summary, "Correct --partition or --srun-option, or name only free nodes."
+    elif problem and (entry := _knowledge.read("not_started.toml").get(problem)):
+        if detail:
+            entry = entry.get("with_detail", entry)
+        in_full = entry.get("in_full", entry["summary"]).format(
+            python=target.python, wrapper=target.via[0] if target.via else "", detail=detail or ""
         )
-    elif problem == "pod_state":
-        summary = f"This pod is not running{private(f': {detail}', '')}."
-        yield code.finding(summary, "See why with kubectl describe pod, or narrow the selector.")
-    elif problem == "none_found":
-        yield INTERPRETER_NOT_FOUND.finding(
-            "No Python environment was found.", "Name a folder that holds some."
+        command = None
+        if problem == "not_executable":
+            command = Commands(case.evidence).run("chmod", "+x", Secret(detail or "", "PYTHON"))
+        yield CAUSES[entry["cause"]].finding(
+            private(in_full, entry["summary"]),
+            entry.get("step"),
+            command,
+            action=entry.get("action"),
         )
 
 
