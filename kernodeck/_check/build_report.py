@@ -1,7 +1,7 @@
 """From Evidence to a Report. The allow-list: each shareable value is picked here by name."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
@@ -29,23 +29,15 @@ Judged = tuple[Case, list[Finding]]
 
 
 def diagnose(evidence: Evidence) -> Report:
-    gpus = [(case, judge(case)) for case in gpu_cases(evidence)]
-    checks, stages = _optional(evidence, [case for case, _ in gpus])
-    gpus.sort(key=_mildness)
-    return _report(evidence, gpus, checks, stages)
-
-
-def _optional(
-    evidence: Evidence, gpus: list[Case]
-) -> tuple[list[Judged], tuple[report.Stage, ...]]:
-    plan = evidence.plan
+    cases, plan = gpu_cases(evidence), evidence.plan
+    gpus = sorted(((case, judge(case)) for case in cases), key=_mildness)
     if not (evidence.check_parts or plan.checks or plan.imports or plan.burn):
-        return [], ()
+        return _report(evidence, gpus, [], ())
     from kernodeck._check import check_results
 
-    results = check_results.results_of(evidence, gpus)
-    judged = [(result.case, list(result.outcome.findings)) for result in results]
-    return judged, check_results.stages(evidence, results)
+    results = check_results.results_of(evidence, cases)
+    checks = [(result.case, list(result.outcome.findings)) for result in results]
+    return _report(evidence, gpus, checks, check_results.stages(evidence, results))
 
 
 def _mildness(judged: Judged) -> tuple[bool, bool]:
@@ -122,7 +114,8 @@ def _report(
     """The first GPU that failed speaks for the core stages, and the first failure for the whole."""
     case = next((case for case, _ in gpus if case.stage), gpus[0][0])
     failing = sorted((judged for judged in gpus + checks if judged[0].stage), key=_mildness)
-    first, verdict = (failing[0][0], failing[0][1][0]) if failing else (None, None)
+    first, its_findings = failing[0] if failing else (None, [])
+    verdict = its_findings[0] if first else None
     e, findings = case.evidence, _merged(gpus, checks, verdict)
     code = CAUSES[findings[0].code] if first else _passing(e)
     exit_code = code.exit_code_of_failure if first else 0
@@ -140,8 +133,8 @@ def _report(
             loss=e.compute.loss,
         ),
         host=e.smi,
-        devices=_devices(gpus, checks),
-        stages=_stages(case) + optional,
+        devices=tuple(_devices(gpus, checks)),
+        stages=(*_stages(case), *optional),
         failure=_failure(first) if first else None,
         findings=findings,
         _evidence=evidence,
@@ -179,13 +172,9 @@ def _merged(
             gpu = _gpu_to_name(finding, case, several=len(gpus) > 1)
             if gpu is not None and gpu not in indices:
                 indices.append(gpu)
-    evidence = gpus[0][0].evidence
-    merged = [_pinned(f, indices, evidence) if indices else f for f, indices in owners.items()]
     # The verdict's own finding comes first, also where a check that was not asked for has errors.
-    order = [(own != verdict, SEVERITIES.index(own.severity)) for own in owners]
-    return tuple(
-        finding for _, finding in sorted(zip(order, merged, strict=True), key=lambda pair: pair[0])
-    )
+    ranked = sorted(owners, key=lambda own: (own != verdict, SEVERITIES.index(own.severity)))
+    return tuple(_pinned(finding, owners[finding], gpus[0][0].evidence) for finding in ranked)
 
 
 def _gist(finding: Finding) -> object:
@@ -211,6 +200,10 @@ def _has_an_address(finding: Finding) -> bool:
 
 
 def _pinned(finding: Finding, indices: list[int], evidence: Evidence) -> Finding:
+    """The same finding, beginning with the GPUs that it is about."""
+    if not indices:
+        return finding
+
     def named(index: int) -> str:
         address = address_of(evidence, index) if finding._blame == "hardware" else None
         return f"{index} ({address})" if address else str(index)
@@ -225,63 +218,54 @@ def _verified(case: Case, stage: str) -> bool:
     return case.run.passed(stage) and not any(wrong_value(case.evidence, name) for name in earlier)
 
 
-def _stages(case: Case) -> tuple[report.Stage, ...]:
-    stages, reached = [], True
+def _stages(case: Case) -> Iterator[report.Stage]:
+    e = case.evidence
+    unchecked: set[str] = set(COMPUTE_STAGES) if e.compute.spared else set()
+    if e.plan.quick and not asks_driver_itself(e):
+        unchecked.update(GPU_STAGES)
     for name in STAGES:
-        unchecked = (
-            case.evidence.plan.quick
-            and name in GPU_STAGES
-            and not asks_driver_itself(case.evidence)
+        ran = None if name in unchecked else case.run.stage(name)
+        yield report.Stage(
+            name=name,
+            status="failed" if name == case.stage else "ok" if ran else "skipped",
+            duration_s=ran.duration_s if ran else None,
         )
-        unchecked = unchecked or (case.evidence.compute.spared and name in COMPUTE_STAGES)
-        ran = case.run.stage(name) if reached and not unchecked else None
-        failed = name == case.stage
-        stages.append(
-            report.Stage(
-                name=name,
-                status="failed" if failed else "ok" if ran else "skipped",
-                duration_s=ran.duration_s if ran else None,
-            )
-        )
-        reached = reached and not failed
-    return tuple(stages)
+        if name == case.stage:
+            unchecked.update(STAGES)
 
 
-def _devices(gpus: list[Judged], checks: list[Judged]) -> tuple[report.Device, ...]:
-    checked = {
-        case.evidence.plan.device_index: (case, findings)
-        for case, findings in gpus
+def _devices(gpus: list[Judged], checks: list[Judged]) -> Iterator[report.Device]:
+    e = gpus[0][0].evidence
+    free_mib = {
+        case.evidence.plan.device_index: case.evidence.compute.free_mib
+        for case, _ in gpus
         if case.run.ending != "interrupted"
-        and not (case.evidence.plan.inventory or case.evidence.compute.spared)
+        and not (e.plan.inventory or case.evidence.compute.spared)
     }
+    computed = set(free_mib)
     # An optional check that ran on each GPU can fail one that passed the core stages.
-    for failing, causes in checks:
-        index = failing.part.gpu if failing.part and failing.stage else None
-        if index in checked and not checked[index][0].stage and failing.run.ending != "interrupted":
-            checked[index] = failing, causes
-    for failing, _ in checks:
-        if failing.stage == "hardware":  # It reads every GPU, also those that computed nothing.
-            for faulty, fault in first_faults(failing.evidence).items():
-                if faulty not in checked or not checked[faulty][0].stage:
-                    checked[faulty] = failing, [fault]
-    e, devices = gpus[0][0].evidence, []
-    passing = _passing(Evidence(plan=e.plan))  # Another GPU may have been spared.
+    failures: dict[int | None, str] = {}
+    for case, findings in gpus + checks:
+        index = case.part.gpu if case.part else case.evidence.plan.device_index
+        if case.stage and index in computed and case.run.ending != "interrupted":
+            failures.setdefault(index, findings[0].code)
+    for case, _ in checks:
+        if case.stage == "hardware":  # It reads every GPU, also those that computed nothing.
+            for index, fault in first_faults(case.evidence).items():
+                if index not in failures:
+                    failures[index], free_mib[index] = fault.code, None
+    passing = _passing(Evidence(plan=e.plan)).name  # Another GPU may have been spared.
     for gpu in e.torch.gpus:
-        case, findings = checked.get(gpu.index, (None, []))
-        devices.append(
-            report.Device(
-                index=gpu.index,
-                name=gpu.name,
-                capability=gpu.gfx if e.torch.backend == "rocm" else gpu.capability,
-                memory_total_mib=gpu.total_mib,
-                memory_free_mib=case.evidence.compute.free_mib
-                if case and case.stage != "hardware"
-                else None,
-                status="skipped" if not case else "failed" if case.stage else "ok",
-                code=None if not case else findings[0].code if case.stage else passing.name,
-            )
+        code = failures.get(gpu.index, passing if gpu.index in computed else None)
+        yield report.Device(
+            index=gpu.index,
+            name=gpu.name,
+            capability=gpu.gfx if e.torch.backend == "rocm" else gpu.capability,
+            memory_total_mib=gpu.total_mib,
+            memory_free_mib=free_mib.get(gpu.index),
+            status="failed" if gpu.index in failures else "ok" if code else "skipped",
+            code=code,
         )
-    return tuple(devices)
 
 
 def _failure(case: Case) -> report.Failure | None:

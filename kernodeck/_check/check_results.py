@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from kernodeck._check import optional
-from kernodeck._check.optional._declaration import Check, Outcome, failed, skipped
+from kernodeck._check.optional._declaration import Check, Outcome, failed, outcome_of, skipped
 from kernodeck._check.parts import check_case
 from kernodeck._engine import engine
 from kernodeck._model.event import Event
@@ -91,11 +91,10 @@ def _compared(results: list[Result]) -> Iterator[Result]:
             compared = check.compare(seen, result.case.evidence)
             own = [finding for gpu, finding in compared if gpu == result.part.gpu]
             alone = [f for f in outcome.findings if all(f.code != other.code for other in own)]
-            findings = sorted((*own, *alone), key=lambda f: f.severity != "error")
-            result = result._replace(outcome=outcome._replace(findings=tuple(findings)))
-            if findings and findings[0].severity == "error":
-                case = result.case.with_event(Event("error", check.name))
-                result = result._replace(case=case, outcome=failed(*findings))
+            outcome, case = outcome_of((*own, *alone)), result.case
+            if outcome.status == "failed":
+                case = case.with_event(Event("error", check.name))
+            result = result._replace(case=case, outcome=outcome)
         yield result
 
 

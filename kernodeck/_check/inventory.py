@@ -1,7 +1,9 @@
 """The answer of `kernodeck devices`: torch's GPUs and the physical ones, matched by UUID."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from kernodeck._gpu.errors import NONE_VISIBLE
 from kernodeck._gpu.usable_gpus import hardware_of, usable_gpus
 from kernodeck._model.facts import Gpu, Holder
 from kernodeck._model.hardware import GpuHealth
@@ -51,24 +53,9 @@ class Inventory:
 def inventory(report: Report) -> Inventory:
     case = Case(report._evidence)
     e = case.evidence
-    visible = e.torch.gpus or e.libcuda.gpus  # Without torch, the driver has the same order.
-    physical = {gpu.uuid or gpu.index: gpu for gpu in e.nvml.gpus or ()}
-    uuids = {gpu.index: gpu.uuid for gpu in e.libcuda.gpus if case.backend in ("cuda", "cpu", None)}
-    pairs = [(gpu, physical.pop(uuids.get(gpu.index) or gpu.uuid or "", None)) for gpu in visible]
-    # A GPU that does not answer gives no UUID. If one is left on each side, they are the same.
-    if len(physical) == sum(twin is None for _, twin in pairs) == 1 and not case.masks:
-        last = physical.popitem()[1]
-        pairs = [(gpu, twin or last) for gpu, twin in pairs]
-    usable = {gpu.index: gpu.health for gpu in usable_gpus(e)}
-    by_number = {gpu.index: gpu for gpu in hardware_of(e).gpus if gpu.vendor == "nvidia"}
-    devices = [
-        _listed(gpu, twin, False, by_number.get(twin.index) if twin else usable.get(gpu.index))
-        for gpu, twin in pairs
-    ]
-    enumerated = bool(visible) or e.libcuda.init in (100, 101)
-    hidden = bool(case.masks) if enumerated else None
-    devices += (_listed(None, gpu, hidden, by_number.get(gpu.index)) for gpu in physical.values())
-    devices.sort(key=lambda d: (d.physical_index is None, d.physical_index or 0))
+    devices = sorted(
+        _devices(case), key=lambda d: (d.physical_index is None, d.physical_index or 0)
+    )
     complete = report.ok or (bool(devices) and report.code in NO_TORCH_NEEDED)
     return Inventory(
         status="ok" if complete else report.status,
@@ -82,8 +69,34 @@ def inventory(report: Report) -> Inventory:
         ),
         _masks={name: case.variables[name] for name in case.masks},
         _python=e.python.executable,
-        _by_driver=bool(visible) and not e.torch.gpus,
+        _by_driver=bool(e.libcuda.gpus) and not e.torch.gpus,
     )
+
+
+def _devices(case: Case) -> Iterator[Listed]:
+    e = case.evidence
+    pairs, unseen = _matched(case)
+    by_torch_index = {gpu.index: gpu.health for gpu in usable_gpus(e)}
+    by_physical_index = {gpu.index: gpu for gpu in hardware_of(e).gpus if gpu.vendor == "nvidia"}
+    for gpu, twin in pairs:
+        health = by_physical_index.get(twin.index) if twin else by_torch_index.get(gpu.index)
+        yield _listed(gpu, twin, False, health)
+    hidden = bool(case.masks) if pairs or e.libcuda.init in NONE_VISIBLE else None
+    yield from (_listed(None, gpu, hidden, by_physical_index.get(gpu.index)) for gpu in unseen)
+
+
+def _matched(case: Case) -> tuple[list[tuple[Gpu, Gpu | None]], list[Gpu]]:
+    """Each visible GPU with its physical one, and the physical ones that are left over."""
+    e = case.evidence
+    visible = e.torch.gpus or e.libcuda.gpus  # Without torch, the driver has the same order.
+    physical = {gpu.uuid or gpu.index: gpu for gpu in e.nvml.gpus or ()}
+    uuids = {gpu.index: gpu.uuid for gpu in e.libcuda.gpus if case.backend in ("cuda", "cpu", None)}
+    pairs = [(gpu, physical.pop(uuids.get(gpu.index) or gpu.uuid or "", None)) for gpu in visible]
+    left = list(physical.values())
+    # A GPU that does not answer gives no UUID. If one is left on each side, they are the same.
+    if len(left) == sum(twin is None for _, twin in pairs) == 1 and not case.masks:
+        return [(gpu, twin or left[0]) for gpu, twin in pairs], []
+    return pairs, left
 
 
 def _listed(

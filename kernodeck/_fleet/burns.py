@@ -5,7 +5,7 @@ from statistics import median, median_high
 from typing import NamedTuple
 
 from kernodeck._check.build_report import with_failing_gpus
-from kernodeck._check.optional._burn import MEMORY_SHARE, PRODUCTS_SHARE, slow
+from kernodeck._check.optional._burn_speed import MEMORY_SHARE, PRODUCTS_SHARE, slow
 from kernodeck._formats.burn_text import figures_of, kind_of
 from kernodeck._model.report import Finding, Report
 from kernodeck._model.text import printable

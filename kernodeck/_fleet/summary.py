@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from kernodeck._check.optional._burn import burnt_gpus
+from kernodeck._check.optional._burn_result import burnt_gpus
 from kernodeck._fleet.node_names import fold
 from kernodeck._gpu.rdma_ports import described, fabric_ports
 from kernodeck._gpu.usable_gpus import usable_gpus

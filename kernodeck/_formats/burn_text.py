@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from kernodeck._check.optional._burn import is_comparable
+from kernodeck._check.optional._burn_speed import is_comparable
 from kernodeck._formats import text
 from kernodeck._formats.plot import sparkline
 from kernodeck._formats.table import table

@@ -4,7 +4,6 @@
 """
 
 import re
-from collections.abc import Mapping
 from enum import Enum, IntEnum
 from functools import cache
 from typing import Any, Literal, NamedTuple
@@ -52,18 +51,21 @@ class Entry(NamedTuple):
     meaning: str
     remedy: Remedy
     subject: Subject
-    finding: Mapping[str, Any] | None = None  # Its cause, and the options of `Cause.finding`.
 
 
 @cache
 def table(kind: Literal["xid", "sxid"]) -> dict[int, Entry]:
     return {
-        number: Entry(
-            row["meaning"], Remedy(row["remedy"]), Subject(row["subject"]), row.get("finding")
-        )
+        number: Entry(row["meaning"], Remedy(row["remedy"]), Subject(row["subject"]))
         for row in _knowledge.read("xids.toml")[kind]
         for number in row["numbers"]
     }
+
+
+def own_finding(number: int) -> dict[str, Any] | None:
+    """The cause and the options of `Cause.finding`, for an Xid whose entry has them."""
+    rows = _knowledge.read("xids.toml")["xid"]
+    return next((row.get("finding") for row in rows if number in row["numbers"]), None)
 
 
 OFF_THE_BUS, RECOVERY_CHANGED = 79, 154

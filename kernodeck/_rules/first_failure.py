@@ -74,11 +74,9 @@ def _cannot_work(evidence: Evidence, stage: str) -> bool:
     if stage == "driver":
         return bool(driver) and tables.numbers(driver)[:1] < tables.numbers(torch.cuda)[:1]
     capability = torch.gpus[index].capability if index < len(torch.gpus) else None
-    if (
-        stage != "devices"
-        or not capability
-        or tables.numbers(capability) in tables.JETSON_CAPABILITIES
-    ):
+    if stage != "devices" or not capability:
+        return False
+    if tables.numbers(capability) in tables.JETSON_CAPABILITIES:
         return False
     archs = architectures(evidence)
     return bool(archs) and not tables.has_kernels(archs, capability)

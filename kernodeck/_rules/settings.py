@@ -40,10 +40,8 @@ def cured_by_unsetting(case: Case) -> Findings:
     if cure.variable:
         value = private(f"={case.variables.get(cure.variable, '')!r}", "")
         summary = f"PyTorch fails with {cure.variable}{value}, and works without it."
-        step, command = (
-            f"Correct {cure.variable}, or unset it.",
-            Commands(case.evidence).unset(cure.variable),
-        )
+        step = f"Correct {cure.variable}, or unset it."
+        command = Commands(case.evidence).unset(cure.variable)
     else:
         names = private(listed(cure.entries), "several variables")
         summary, step, command = f"PyTorch works once {names} are unset.", "Unset them.", None

@@ -24,7 +24,8 @@ def probe(session: Session) -> None:
     if nvml is None:
         return
     session.calling("nvmlDeviceGetFieldValues")
-    for count in nvml.numbers("nvmlDeviceGetCount_v2", 1):
+    count = nvml.count()
+    if count is not None:
         session.measured(count=count)
         for index in range(count):
             readings.append(_known(NvidiaGpu(nvml, index).everything()))

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import time
-
+from probe_worker.burn.timing import host_seconds_of
 from probe_worker.checks.numerics import relative_error
 from probe_worker.session import Session, or_none
 from probe_worker.stages.backends import MIB, device_type
@@ -62,11 +61,7 @@ def speed(session: Session) -> None:
     torch, device = session.torch, device_name(session)
 
     def seconds(work: Callable[[], object]) -> float:
-        synchronize(session, announce=False)
-        started = time.perf_counter()
-        work()
-        synchronize(session, announce=False)
-        return time.perf_counter() - started
+        return host_seconds_of(work, lambda: synchronize(session, announce=False))
 
     def steady(work: Callable[[], object]) -> float:
         return sorted(seconds(work) for _ in range(REPEATS))[REPEATS // 2]

@@ -54,10 +54,7 @@ def compile_function(session: Session) -> None:
     if not hasattr(torch, "compile"):
         session.skip("no_compile")
         return
-    if (
-        os.environ.get("TORCHDYNAMO_DISABLE") == "1"
-        or os.environ.get("TORCH_COMPILE_DISABLE") == "1"
-    ):
+    if "1" in (os.environ.get("TORCHDYNAMO_DISABLE"), os.environ.get("TORCH_COMPILE_DISABLE")):
         session.skip("compile_disabled")
         return
     # An empty cache: a kernel built earlier would hide a missing compiler, and ours leaves none.

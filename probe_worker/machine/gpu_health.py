@@ -9,8 +9,6 @@ from probe_worker.machine.nvml_health import NvidiaGpu
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Iterator
-
     from probe_worker.machine.amd_health import AmdGpu
 
 
@@ -28,7 +26,9 @@ def find(uuid: str | None, address: str | None = None) -> NvidiaGpu | AmdGpu | N
 
 
 def every_gpu() -> list[NvidiaGpu | AmdGpu]:
-    return [*_nvidia_gpus(start_nvml()[0]), *amd_gpus("/")]
+    nvml, _ = start_nvml()
+    nvidia = [NvidiaGpu(nvml, index) for index in range(nvml.count() or 0)] if nvml else []
+    return [*nvidia, *amd_gpus("/")]
 
 
 def amd_gpus(root: str) -> list[AmdGpu]:
@@ -47,9 +47,3 @@ def start_nvml() -> tuple[library.Nvml | None, int | None]:
         return None, None
     result = nvml.call("nvmlInit_v2")
     return (None if result else nvml), result
-
-
-def _nvidia_gpus(nvml: library.Nvml | None) -> Iterator[NvidiaGpu]:
-    if nvml:
-        for count in nvml.numbers("nvmlDeviceGetCount_v2", 1):
-            yield from (NvidiaGpu(nvml, index) for index in range(count))

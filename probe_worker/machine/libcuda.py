@@ -42,10 +42,6 @@ def _describe(cuda: ctypes.CDLL, index: int) -> dict[str, object]:
     device, total = c_int(), c_size_t()
     name, bus = create_string_buffer(96), create_string_buffer(32)
 
-    def attribute(which: int) -> int | None:
-        value = c_int()
-        return None if cuda.cuDeviceGetAttribute(byref(value), which, device) else value.value
-
     error = cuda.cuDeviceGet(byref(device), index)
     if error:
         return {"index": index, "error": error}
@@ -55,22 +51,21 @@ def _describe(cuda: ctypes.CDLL, index: int) -> dict[str, object]:
         "index": index,
         "error": error or None,
         "name": name.value.decode("utf-8", "replace") or None,
-        "capability": f"{attribute(MAJOR)}.{attribute(MINOR)}",
+        "capability": f"{_attribute(cuda, device, MAJOR)}.{_attribute(cuda, device, MINOR)}",
         "total_mib": None if cuda.cuDeviceTotalMem_v2(byref(total), device) else total.value >> 20,
         "uuid": _uuid(cuda, "cuDeviceGetUuid", device, "GPU"),
         "address": bus.value.decode("ascii", "replace").lower() or None,
-        "compute_mode": attribute(COMPUTE_MODE),
-        "integrated": attribute(INTEGRATED) == 1,
+        "compute_mode": _attribute(cuda, device, COMPUTE_MODE),
+        "integrated": _attribute(cuda, device, INTEGRATED) == 1,
     }
 
 
 def is_exclusive(index: int) -> bool:
     """Whether only one process at a time may have a context on this GPU. The driver has started."""
-    cuda, device, mode = ctypes.CDLL(files.LIBCUDA), c_int(), c_int()
+    cuda, device = ctypes.CDLL(files.LIBCUDA), c_int()
     if cuda.cuDeviceGet(byref(device), index):
         return False
-    failed = cuda.cuDeviceGetAttribute(byref(mode), COMPUTE_MODE, device)
-    return not failed and mode.value in EXCLUSIVE_MODES
+    return _attribute(cuda, device, COMPUTE_MODE) in EXCLUSIVE_MODES
 
 
 def instance_uuid() -> str | None:
@@ -79,6 +74,11 @@ def instance_uuid() -> str | None:
     if cuda.cuDeviceGet(byref(device), 0):
         return None
     return _uuid(cuda, "cuDeviceGetUuid_v2", device, "MIG")
+
+
+def _attribute(cuda: ctypes.CDLL, device: c_int, which: int) -> int | None:
+    value = c_int()
+    return None if cuda.cuDeviceGetAttribute(byref(value), which, device) else value.value
 
 
 def _uuid(cuda: ctypes.CDLL, call: str, device: c_int, prefix: str) -> str | None:

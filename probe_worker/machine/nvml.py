@@ -44,6 +44,9 @@ class Nvml:
         failed = self.call(name, *arguments, *map(byref, values))
         return [] if failed else [value.value for value in values]
 
+    def count(self) -> int | None:
+        return next(iter(self.numbers("nvmlDeviceGetCount_v2", 1)), None)
+
 
 def describe(session: Session) -> None:
     session.calling("dlopen")
@@ -61,7 +64,8 @@ def describe(session: Session) -> None:
     driver = nvml.text("nvmlSystemGetDriverVersion")
     session.facts("nvml", driver=driver)
     session.calling("nvmlDeviceGetHandleByIndex")
-    for count in nvml.numbers("nvmlDeviceGetCount_v2", 1):
+    count = nvml.count()
+    if count is not None:
         session.facts("nvml", gpus=[_describe(nvml, index, driver) for index in range(count)])
 
 

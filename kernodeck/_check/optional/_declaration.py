@@ -16,7 +16,7 @@ V = TypeVar("V")
 
 
 class Outcome(NamedTuple):
-    """Make one with `passed`, `failed` or `skipped`."""
+    """Make one with `passed`, `failed`, `outcome_of` or `skipped`."""
 
     status: Literal["ok", "failed", "skipped"]
     findings: tuple[Finding, ...] = ()
@@ -30,6 +30,12 @@ def passed(*remarks: Finding) -> Outcome:
 def failed(cause: Finding, *others: Finding, reason: str | None = None) -> Outcome:
     """`reason` is for its row, where no computation has gone wrong."""
     return Outcome("failed", (cause, *others), reason)
+
+
+def outcome_of(findings: Iterable[Finding]) -> Outcome:
+    """It fails if one of them is an error. The errors come first."""
+    ranked = sorted(findings, key=lambda finding: finding.severity != "error")
+    return failed(*ranked) if ranked and ranked[0].severity == "error" else passed(*ranked)
 
 
 def skipped(reason: str) -> Outcome:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from kernodeck._check.optional._declaration import Check, Outcome, failed, passed, skipped
+from kernodeck._check.optional._declaration import Check, Outcome, outcome_of, skipped
 from kernodeck._gpu.errors import Nvml
 from kernodeck._gpu.usable_gpus import UsableGpu, hardware_of, usable_gpus
 from kernodeck._model import sensor_text
@@ -27,12 +27,9 @@ def judge(seen: Hardware, case: Case) -> Outcome:
         *missing_gpus(seen, gpus, case),
         *readings.held(case.evidence).values(),
     ]
-    found = sorted(dict.fromkeys(found), key=lambda finding: finding.severity != "error")
     unread = list(_unreadable(seen, gpus, case))
-    if found and found[0].severity == "error":
-        return failed(*found, *unread)
     if found or any(gpu.health.has_readings for gpu in gpus):
-        return passed(*found, *unread)
+        return outcome_of(dict.fromkeys([*found, *unread]))
     return Outcome("skipped", tuple(unread), _why_nothing_was_read(seen, case))
 
 
@@ -52,8 +49,7 @@ def _unreadable(seen: Hardware, gpus: Sequence[UsableGpu], case: Case) -> Iterat
     elif seen.nvml_init:
         yield SENSORS_UNREADABLE.finding(f"NVML did not start (error {seen.nvml_init}).")
     elif case.event and case.run.ending != "interrupted":
-        ending = "did not answer in time" if case.kind == "timeout" else "failed"
-        yield SENSORS_UNREADABLE.finding(f"NVML {ending}, so sensors were not read.")
+        yield SENSORS_UNREADABLE.finding(f"NVML {_ending(case)}, so sensors were not read.")
     elif silent:
         yield SENSORS_UNREADABLE.finding(f"{silent[0].name} gives no readings.")
 
@@ -67,15 +63,18 @@ def _was_read_under_load(gpu: GpuHealth, case: Case) -> bool:
     """A burn's readings are later than these, and it judges them itself."""
     if not case.evidence.plan.burn:
         return False
-    from kernodeck._check.optional._burn import burnt_gpus
+    from kernodeck._check.optional._burn_result import burnt_gpus
 
     return (gpu.vendor, gpu.index) in ((g.vendor, g.index) for g in burnt_gpus(case.evidence))
 
 
+def _ending(case: Case) -> str:
+    return "did not answer in time" if case.kind == "timeout" else "failed"
+
+
 def _why_nothing_was_read(seen: Hardware, case: Case) -> str:
     if case.event:
-        ending = "did not answer in time" if case.kind == "timeout" else "failed"
-        return f"the reading of the GPUs' health {ending}"
+        return f"the reading of the GPUs' health {_ending(case)}"
     if seen.nvml_init:
         return f"NVIDIA's management library did not start (error {seen.nvml_init})"
     return "no GPU that this Python may use reports its health"

@@ -6,7 +6,7 @@ from kernodeck._check.optional._declaration import Check, Outcome, passed
 from kernodeck._gpu.tables import numbers
 from kernodeck._model.facts import Number
 from kernodeck._rules.case import Case
-from kernodeck._rules.toolchain.compilers import TOOLKIT_MISMATCH
+from kernodeck._rules.toolchain.toolkit_mismatch import TOOLKIT_MISMATCH
 
 
 @dataclass(frozen=True)

@@ -116,9 +116,8 @@ def another_build(case: Case, backend: str | None, newer: bool = False) -> Remed
     if wheel is None:
         return _nothing_fits(needs)
     newest = tables.data()["releases"][-1]["torch"]
-    if numbers(needs.installed)[:2] > numbers(newest)[:2] and not _only_old_builds_fit(
-        wheel, needs
-    ):
+    is_newer = numbers(needs.installed)[:2] > numbers(newest)[:2]
+    if is_newer and not _only_old_builds_fit(wheel, needs):
         return _beyond_the_tables(case.torch_name)
     vision = wheel.companion("torchvision") if "torchvision" in needs.companions else None
     if tables.refuses_python(vision, needs.python):
@@ -178,9 +177,8 @@ def matching_companion(case: Case, package: str) -> Remedy | None:
         return None
     wheel = Wheel(row, tag or None, e.torch.cuda)
     version = wheel.companion(package)
-    if not version or (
-        package == "torchvision" and tables.refuses_python(version, e.python.version)
-    ):
+    is_refused = package == "torchvision" and tables.refuses_python(version, e.python.version)
+    if not version or is_refused:
         return None
     step = f"Install {package} {version}, which was built for it."
     return Remedy(step, Manager(e).install_companion(wheel, package), wheel)

@@ -11,6 +11,12 @@ DEVICE_BUSY = CAUSES["device_busy"]
 MODES = {1: "exclusive", 2: "prohibited", 3: "exclusive"}
 
 
+def as_the_driver_sees_it(case: Case) -> Gpu | None:
+    """The GPU that was to be checked, with its compute mode and its address."""
+    index, gpus = case.evidence.plan.device_index, case.evidence.libcuda.gpus
+    return gpus[index] if index < len(gpus) else case.managed_gpu
+
+
 def is_idle(gpu: Gpu | None) -> bool:
     """Then a refusal is a fault, which a health probe must not pass as a GPU in use."""
     if gpu is None or gpu.holders or gpu.mig or not (gpu.free_mib and gpu.total_mib):
@@ -30,8 +36,7 @@ def held_by(gpu: Gpu | None) -> str:
 def busy(case: Case) -> Findings:
     if not case.cuda_error(Cuda.DEVICES_UNAVAILABLE):
         return
-    index, driver_gpus = case.evidence.plan.device_index, case.evidence.libcuda.gpus
-    gpu = driver_gpus[index] if index < len(driver_gpus) else case.managed_gpu
+    gpu = as_the_driver_sees_it(case)
     mode = MODES.get((gpu and gpu.compute_mode) or 0)
     if mode == "prohibited":
         step = "Have an administrator allow it (nvidia-smi -c DEFAULT), or choose another GPU."

@@ -144,12 +144,10 @@ def device_order(case: Case) -> Findings:
     if case.variables.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
         return
     command = Commands(case.evidence).export("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+    models = {gpu.name for gpu in case.evidence.nvml.gpus or () if gpu.name}
     if case.surveyed and order_differs(case):
         summary = "PyTorch numbers the GPUs in another order than nvidia-smi."
         yield DEVICE_ORDER.finding(summary, command=command)
-    elif (
-        not case.surveyed
-        and len({gpu.name for gpu in case.evidence.nvml.gpus or () if gpu.name}) > 1
-    ):
+    elif not case.surveyed and len(models) > 1:
         summary = "The GPUs differ, so PyTorch may number them in another order than nvidia-smi."
         yield DEVICE_ORDER.finding(summary, command=command, confidence="likely", severity="note")

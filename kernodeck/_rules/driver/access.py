@@ -61,13 +61,12 @@ def allocator_config(case: Case) -> Findings:
 def fabric(case: Case) -> Findings:
     if case.cuda_error(Cuda.SYSTEM_NOT_READY):
         version = case.driver_version or "of the driver's version"
+        restart = Commands(case.evidence).run(
+            "sudo", "systemctl", "restart", "nvidia-fabricmanager"
+        )
         yield FABRIC_NOT_READY.finding(
             step=f"On the host, install nvidia-fabricmanager {version} and start it.",
-            command=None
-            if case.evidence.host.container
-            else Commands(case.evidence).run(
-                "sudo", "systemctl", "restart", "nvidia-fabricmanager"
-            ),
+            command=None if case.evidence.host.container else restart,
         )
 
 

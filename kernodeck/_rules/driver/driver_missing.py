@@ -35,9 +35,8 @@ def libcuda_missing(case: Case) -> Findings:
         return
     version = case.driver_version
     step = f"Install the compute libraries of driver {version or 'you have'}, which hold libcuda."
-    in_container = "NVIDIA_DRIVER_CAPABILITIES=compute,utility"
     if e.host.container:
-        step = f"Create the container again with {in_container}."
+        step = "Create the container again with NVIDIA_DRIVER_CAPABILITIES=compute,utility."
     yield LIBCUDA_MISSING.finding(
         step=step,
         confidence=case.from_message,

@@ -38,9 +38,8 @@ def driver_failed(case: Case) -> Findings:
         yield DRIVER_INIT_FAILED.finding(summary, step, confidence="unknown")
     else:
         summary = f"The driver did not start{raised(case)}."
-        blame: Blame | None = (
-            "host" if case.evidence.libcuda.init else None
-        )  # It fails without torch too.
+        # If it fails without torch too, the machine is at fault.
+        blame: Blame | None = "host" if case.evidence.libcuda.init else None
         yield DRIVER_INIT_FAILED.finding(summary, confidence="unknown", blame=blame)
 
 

@@ -10,6 +10,7 @@ from kernodeck._gpu.usable_gpus import hardware_of
 from kernodeck._gpu.xids import Recovery, Remedy, Xid, slot
 from kernodeck._model.facts import LogLine
 from kernodeck._rules.case import Case
+from kernodeck._rules.devices.busy import as_the_driver_sees_it
 from kernodeck._text.phrases import Phrase, Text, pattern
 
 JUST_NOW_S = 15 * 60  # An older fault does not explain an error on a GPU that has worked since.
@@ -76,9 +77,7 @@ def _printed(text: Text) -> Iterator[str]:
 def _of_the_machine(case: Case) -> Iterator[str]:
     if not case.may_concern_gpu:
         return
-    index, listed = case.evidence.plan.device_index, case.evidence.libcuda.gpus
-    gpu = listed[index] if index < len(listed) else case.managed_gpu
-    refused = case.cuda_error(Cuda.DEVICES_UNAVAILABLE)
+    gpu, refused = as_the_driver_sees_it(case), case.cuda_error(Cuda.DEVICES_UNAVAILABLE)
     if refused and gpu and gpu.compute_mode not in (None, SHARED):
         return  # Its mode explains the refusal.
     # Any GPU can keep the driver from starting, and a program may have used any.

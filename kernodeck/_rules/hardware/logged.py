@@ -1,5 +1,6 @@
 """The finding for each Xid and SXid."""
 
+from kernodeck._gpu import xids
 from kernodeck._gpu.xids import Remedy, Subject, Xid
 from kernodeck._model.report import Finding
 from kernodeck._model.text import public
@@ -12,15 +13,15 @@ STOPPED_AFTER_ITS_FAULT = 43
 
 def finding_for(event: Xid, gpu: str | None = None) -> Finding | None:
     """None if there is nothing to do. Only a fault that can stop a program is an error."""
-    meaning, remedy, subject, own_finding = event.entry
+    meaning, remedy, subject = event.entry
     address = None if event.switch else f"{event.address}.0"  # The log leaves out the function.
     gpu = gpu or f"the GPU at {public(address)}"
     place = "" if event.switch else f" for {gpu}"
     summary = f"The kernel log shows {event.name}{place}: {meaning}."
     if event.recovery:
         return faults.asked_by_the_driver(event.recovery, f"{gpu} (Xid 154)", address, "likely")
-    if own_finding:
-        options = dict(own_finding)
+    if not event.switch and (own := xids.own_finding(event.number)):
+        options = dict(own)
         return CAUSES[options.pop("cause")].finding(summary, **options)
     if subject is Subject.PROGRAM:
         return _of_a_program(event, summary)

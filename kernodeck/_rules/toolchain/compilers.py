@@ -1,4 +1,4 @@
-"""A compiler, or the CUDA toolkit, is missing or does not fit."""
+"""Something that a compiler needs is missing."""
 
 from kernodeck._gpu.tables import numbers
 from kernodeck._rules.case import Case
@@ -6,8 +6,6 @@ from kernodeck._rules.cause import CAUSES, OPTIONAL, Findings
 from kernodeck._text.phrases import pattern
 
 COMPILER_MISSING = CAUSES["compiler_missing"]
-TOOLKIT_MISMATCH = CAUSES["toolkit_mismatch"]
-
 
 NO_HEADERS = pattern(
     "Python.h: no such file or directory",

@@ -2,12 +2,11 @@
 
 from kernodeck import _knowledge
 from kernodeck._rules.case import Case
-from kernodeck._rules.cause import OPTIONAL, Findings
-from kernodeck._rules.toolchain.compilers import TOOLKIT_MISMATCH
+from kernodeck._rules.cause import CAUSES, OPTIONAL, Findings
 from kernodeck._text.phrases import pattern
 
-FIRST_TOOLKIT: dict[str, str] = _knowledge.read("toolkits.toml")["first"]
-LAST_TOOLKIT: dict[str, str] = _knowledge.read("toolkits.toml")["last"]
+TOOLKIT_MISMATCH = CAUSES["toolkit_mismatch"]
+
 UNKNOWN_TO_NVCC = pattern(
     ("unsupported gpu architecture", r"architecture .{1,3}(?:compute|sm)_(\d{2,3})"),
     ("is not defined for option", r"'sm_(\d{2,3})[af]?' is not defined for option 'gpu-arch"),
@@ -19,16 +18,16 @@ def architecture_unknown_to_nvcc(case: Case) -> Findings:
     found = case.text.value(UNKNOWN_TO_NVCC)
     if found is None:
         return
-    number = int(found)
+    number, toolkits = int(found), _knowledge.read("toolkits.toml")
     capability = f"compute capability {number // 10}.{number % 10}"
-    if last := LAST_TOOLKIT.get(found):
+    if last := toolkits["last"].get(found):
         summary = f"The build asks for {capability}, which nvcc dropped after CUDA {last}."
         step = (
             f"Remove compute_{number} from the build's flags, or set TORCH_CUDA_ARCH_LIST to your "
             f"GPU's capability. If your GPU is that old, use the CUDA {last} toolkit."
         )
     else:
-        first = FIRST_TOOLKIT.get(found)
+        first = toolkits["first"].get(found)
         toolkit = f"the CUDA toolkit {first} or later" if first else "a newer CUDA toolkit"
         summary = f"nvcc is too old for a GPU of {capability}."
         step = (
