@@ -10,7 +10,6 @@ from kernodeck._model.text import private
 from kernodeck._packages.shell import Commands
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, CUDA, DISCRETE, WORK_STAGES, Findings
-from kernodeck._text.phrases import pattern
 
 MIG_SETUP = CAUSES["mig_setup"]
 DEVICES_MASKED = CAUSES["devices_masked"]
@@ -18,7 +17,6 @@ DEVICE_INDEX_OUT_OF_RANGE = CAUSES["device_index_out_of_range"]
 INTEGRATED_GPU_SELECTED = CAUSES["integrated_gpu_selected"]
 DEVICE_ORDER = CAUSES["device_order"]
 
-BAD_INDEX = pattern(("deserialize object on cuda device", r"on cuda device \d{1,3} but"))
 # With no GPU in sight, the driver's other faults cannot be what the user meets first.
 BEHIND_A_MASK = ("driver_too_old", "driver_mismatch", "driver_stub", "wsl_setup")
 
@@ -94,13 +92,11 @@ def index_out_of_range(case: Case) -> Findings:
     code = DEVICE_INDEX_OUT_OF_RANGE
     index, count = case.evidence.plan.device_index, case.evidence.torch.count
     if case.stage is None:
-        if (case.cuda_error(Cuda.INVALID_DEVICE) and not case.starting) or case.text.has(BAD_INDEX):
+        if case.cuda_error(Cuda.INVALID_DEVICE) and not case.starting:
             step = (
                 "Use a GPU number below torch.cuda.device_count(), and start no more processes "
                 "than there are GPUs (--nproc_per_node). CUDA_VISIBLE_DEVICES renumbers them from 0."
             )
-            if case.text.has(BAD_INDEX):
-                step = 'Pass map_location="cuda:0" or map_location="cpu" to torch.load.'
             yield code.finding(step=step, confidence="likely")
     elif count is not None and index >= count > 0:
         summary = f"There is no GPU {index}: PyTorch sees {count}, numbered from 0"

@@ -25,8 +25,6 @@ WINDOWS_ERROR = pattern(("winerror", r"winerror (\d{1,5})\]"), ("os error 1455",
 WINDOWS_DLL = pattern(
     ("or one of its dependencies", r"[\\/]([\w+-]{1,60}\.dll)\\?\" or one of its")
 )
-BLOCKED = ("5", "225", "1260", "4551")  # Windows' numbers for no access, a virus, and policies.
-DAMAGED = ("182", "193", "216")  # A missing ordinal, and a file that is no 64-bit DLL.
 ANY_DLL = pattern("dll load failed")
 DLL_LOAD_FAILED = pattern("dll load failed while importing _C:")
 
@@ -73,6 +71,7 @@ def old_runtime(case: Case) -> Findings:
 
 @WINDOWS_DLL_MISSING.rule("import")
 def windows_dll(case: Case) -> Findings:
+    """For some further numbers of Windows, a sign has better words."""
     number, dll = case.text.value(WINDOWS_ERROR), case.text.value(WINDOWS_DLL)
     not_loaded = case.text.has(DLL_LOAD_FAILED) or (
         case.text.has(ANY_DLL) and loader_of(case) == "torch"
@@ -95,22 +94,6 @@ def windows_dll(case: Case) -> Findings:
             yield WINDOWS_DLL_MISSING.finding(
                 step=step, alternative=WINDOWS_DLL_MISSING.remedy, confidence="likely"
             )
-    elif dll and number in BLOCKED:
-        yield WINDOWS_DLL_MISSING.finding(
-            "Windows did not allow one of PyTorch's DLLs to load.",
-            "Allow the environment's folder in your antivirus program or in Smart App Control, or "
-            "move it to a folder of your own.",
-            confidence="likely",
-        )
-    elif dll and number in DAMAGED:
-        yield WINDOWS_DLL_MISSING.finding(
-            "A DLL of PyTorch's, or one that it needs, is damaged or of another version. Under "
-            "conda that is often the OpenMP runtime, intel-openmp.",
-            "Reinstall PyTorch, best in a new environment.",
-            alternative="If it stays, update the Microsoft Visual C++ Redistributable.",
-            confidence="likely",
-            action="reinstall_package",
-        )
     elif number == "127":
         yield WINDOWS_DLL_MISSING.finding(
             "A DLL in PyTorch's folder does not go with the others: it is left over from another "
