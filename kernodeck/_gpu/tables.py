@@ -58,6 +58,12 @@ def _row(table: str, **wanted: str) -> dict[str, Any]:
     return next((row for row in data()[table] if wanted.items() <= row.items()), {})
 
 
+def driver_with(cuda: str) -> int | None:
+    """The oldest driver branch that is known to support this CUDA in full."""
+    rows = data()["paired_drivers"]
+    return next((row["driver"] for row in rows if numbers(row["cuda"]) >= numbers(cuda)), None)
+
+
 def cuda_of_driver(driver: str, system: str | None) -> str | None:
     """The newest CUDA that a driver is known to support in full."""
     runs: list[str] = [

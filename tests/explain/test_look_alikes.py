@@ -8,6 +8,9 @@ from tests.explain.support import explain
 SMI = "| NVIDIA-SMI 535.54  Driver Version: 535.54.03  CUDA Version: 12.2 |\n|   0  NVIDIA {}   Off |\n"
 NO_KERNEL = "RuntimeError: CUDA error: no kernel image is available for execution on the device"
 MUTE_SMI = "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver."
+NEEDS_CUDA = "nvidia-container-cli: requirement error: unsatisfied condition: cuda>={}, please"
+NOT_COMPILED = "AssertionError: Torch not compiled with {} enabled"
+NOT_LINKED = "RuntimeError: PyTorch is not linked with support for mps devices"
 MISSING = "libcudart.so.11.0: cannot open shared object file: No such file or directory"
 
 
@@ -98,6 +101,24 @@ def test_no_false_alarm(log):
             "devices_masked",
             "unset",
         ),
+        (SMI.format("A10") + NEEDS_CUDA.format("12.6"), "driver_too_old", "to 560 or later"),
+        (NEEDS_CUDA.format("12.7"), "driver_too_old", "to 570 or later"),
+        (NEEDS_CUDA.format("19.0"), "driver_too_old", "one that supports CUDA 19.0"),
+        (NOT_LINKED, "wrong_vendor_build", 'in place of "mps"'),
+        (f"torch 2.5.1+cu124\n{NOT_LINKED}", "wrong_vendor_build", '"cuda" in place of "mps"'),
+        (
+            f"torch 2.5.1+rocm6.2\n{NOT_COMPILED.format('XPU')}",
+            "wrong_vendor_build",
+            '"cuda" in place of "xpu"',
+        ),
+        (
+            f"torch 2.9.1+xpu\n{NOT_COMPILED.format('CUDA')}",
+            "wrong_vendor_build",
+            '"xpu" in place of "cuda"',
+        ),
+        (f"torch 2.5.1+cu124\n{NOT_COMPILED.format('CUDA')}", "torch_in_other_env", "Python"),
+        ("ImportError: a.so: version `GOMP_5.0' not found", "system_library_too_old", "libgomp"),
+        ("ImportError: a.so: version `GCC_7.0.0' not found", "system_library_too_old", "libgcc"),
     ],
 )
 def test_no_wrong_fix(log, code, words):

@@ -2,6 +2,7 @@
 
 from kernodeck._gpu.errors import Cuda, Nvml
 from kernodeck._gpu.log_patterns import NOT_COMPILED
+from kernodeck._model.report import Finding
 from kernodeck._model.text import listed
 from kernodeck._rules.build.reinstall import another_build, wanted_backend
 from kernodeck._rules.candidates import in_general
@@ -14,7 +15,7 @@ CPU_BUILD = CAUSES["cpu_build"]
 WRONG_VENDOR_BUILD = CAUSES["wrong_vendor_build"]
 
 NAMES = {"cuda": "CUDA", "rocm": "ROCm", "xpu": "XPU", "mps": "MPS"}
-
+DEVICE_OF_BACKEND = {"cuda": "cuda", "rocm": "cuda", "xpu": "xpu", "mps": "mps"}
 MAKERS = {"nvidia": "NVIDIA", "amd": "AMD", "intel": "Intel", "apple": "Apple"}
 
 
@@ -53,24 +54,44 @@ def no_gpu(case: Case) -> Findings:
     supersedes=("extension_mismatch", "arch_unsupported", "devices_masked", "wsl_setup"),
 )
 def cpu_build(case: Case) -> Findings:
-    said = case.stage is None and case.text.has(NOT_COMPILED)
     if not case.may_concern_gpu:
         return
-    if case.stage and not (_stopped_for_the_build(case) and case.backend == "cpu"):
-        return
-    if said and (case.backend == "mps" or "apple" in case.vendors):
-        step = 'Use the device "mps" in place of "cuda".'
-        summary = "The program asks for CUDA, which no Mac has."
-        yield WRONG_VENDOR_BUILD.finding(summary, step, action="change_code")
-    elif case.backend == "cpu" or (said and case.backend is None):
-        asked = (case.text.value(NOT_COMPILED) or "").lower() if said else None
-        build = "for Intel GPUs (XPU)" if asked == "xpu" else "for your GPU (CUDA for NVIDIA)"
-        step = f"Uninstall torch and install its build {build}."
-        remedy = in_general(another_build(case, wanted_backend(case)), step)
-        yield from remedy.findings(CPU_BUILD, f"{case.torch_name} was built without GPU support.")
-    elif said:
+    if case.stage is None and case.text.has(NOT_COMPILED):
+        yield from _not_compiled_for(case, (case.text.value(NOT_COMPILED) or "cuda").lower())
+    elif case.backend == "cpu" and (case.stage is None or _stopped_for_the_build(case)):
+        yield from _without_gpu_support(case, "cuda")
+
+
+def _not_compiled_for(case: Case, asked: str) -> Findings:
+    """A build for another maker's GPUs says the same of the device `asked` as a CPU build does."""
+    code, asks = WRONG_VENDOR_BUILD, f"The program asks for {NAMES[asked]}"
+    offered = "mps" if "apple" in case.vendors else DEVICE_OF_BACKEND.get(case.backend or "")
+    step = f'Use the device "{offered}" in place of "{asked}".'
+    if offered == "mps" and asked != "mps":
+        yield code.finding(f"{asks}, which no Mac has.", step, action="change_code")
+    elif offered not in (None, "mps", asked):
+        summary = f"{asks}, and {case.torch_name} was built for {NAMES[str(case.backend)]}."
+        yield code.finding(summary, step, confidence="likely", action="change_code")
+    elif asked == "mps" and not offered:
+        yield code.finding(
+            f"{asks}, which only PyTorch's builds for Macs have.",
+            'Use the device "cuda" or "cpu" in place of "mps".',
+            alternative="On a Mac with Apple silicon, install PyTorch again with an arm64 Python.",
+            confidence="likely",
+            action="change_code",
+        )
+    elif case.backend in ("cpu", None):
+        yield from _without_gpu_support(case, asked)
+    else:
         summary = f"The error is from a CPU build, while {case.torch_name} is not one."
         yield TORCH_IN_OTHER_ENV.finding(summary, confidence="likely", severity="error")
+
+
+def _without_gpu_support(case: Case, asked: str) -> list[Finding]:
+    build = "for Intel GPUs (XPU)" if asked == "xpu" else "for your GPU (CUDA for NVIDIA)"
+    step = f"Uninstall torch and install its build {build}."
+    remedy = in_general(another_build(case, wanted_backend(case)), step)
+    return remedy.findings(CPU_BUILD, f"{case.torch_name} was built without GPU support.")
 
 
 @WRONG_VENDOR_BUILD.rule(

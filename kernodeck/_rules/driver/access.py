@@ -9,7 +9,7 @@ from kernodeck._rules.candidates import candidates
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, CUDA, DISCRETE, OPTIONAL, WORK_STAGES, Findings, Tier
 from kernodeck._rules.driver.unsettled import DRIVER_INIT_FAILED
-from kernodeck._rules.driver.versions import libcuda_path
+from kernodeck._rules.driver.wrong_libcuda import libcuda_path
 from kernodeck._text.phrases import pattern
 
 FABRIC_NOT_READY = CAUSES["fabric_not_ready"]

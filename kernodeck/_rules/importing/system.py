@@ -19,6 +19,7 @@ WINDOWS_PAGEFILE = CAUSES["windows_pagefile"]
 OLD_RUNTIME = pattern(
     ("' not found", r"version .((?:glibcxx|cxxabi|glibc|gcc|gomp)_[\d.]{1,12})' not found")
 )
+RUNTIME_OF = {"GOMP": "libgomp", "GCC": "libgcc"}  # By the name that its symbol versions have.
 STACK_REFUSED = pattern("cannot enable executable stack")
 ILLEGAL_INSTRUCTION = pattern_of(_knowledge.read("wordings.toml")["illegal_instruction"]["says"])
 WINDOWS_ERROR = pattern(("winerror", r"winerror (\d{1,5})\]"), ("os error 1455", "os error (1455)"))
@@ -64,8 +65,9 @@ def old_runtime(case: Case) -> Findings:
         step = "Put a current C++ runtime into the environment."
         yield code.finding(summary, step, command, action="reinstall_package")
     else:
+        library = RUNTIME_OF.get(wanted.partition("_")[0], "libstdc++")
         yield code.finding(
-            summary, "Install a newer libstdc++, or use a newer system or container."
+            summary, f"Install a newer {library}, or use a newer system or container."
         )
 
 

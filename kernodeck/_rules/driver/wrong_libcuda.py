@@ -1,28 +1,21 @@
-"""The driver is there, but it or its libcuda is of the wrong version."""
+"""The libcuda that loads does not belong to the driver that runs."""
 
 import re
 
-from kernodeck._gpu import tables
 from kernodeck._gpu.errors import NONE_VISIBLE, WRONG_LIBCUDA, Cuda, Nvml
-from kernodeck._gpu.log_patterns import OLD_DRIVER, UNUSABLE
-from kernodeck._gpu.tables import numbers
+from kernodeck._gpu.log_patterns import OLD_DRIVER
 from kernodeck._model.report import Finding
 from kernodeck._model.text import private
-from kernodeck._rules.build.reinstall import another_build
 from kernodeck._rules.case import Case
-from kernodeck._rules.cause import CAUSES, CUDA, OPTIONAL, WORK_STAGES, Findings, Tier
-from kernodeck._rules.first_failure import architectures
+from kernodeck._rules.cause import CAUSES, CUDA, OPTIONAL, Findings, Tier
 from kernodeck._rules.importing.shadowing import drop_entries
 from kernodeck._text.phrases import pattern
 
-DRIVER_TOO_OLD = CAUSES["driver_too_old"]
 DRIVER_MISMATCH = CAUSES["driver_mismatch"]
 DRIVER_STUB = CAUSES["driver_stub"]
 FORWARD_COMPAT_UNSUPPORTED = CAUSES["forward_compat_unsupported"]
 
 API_MISMATCH = pattern("nvrm: api mismatch")
-COMPATIBILITY_ON = pattern("forward compatibility mode enabled")
-IMAGE_TOO_NEW = pattern(("unsatisfied condition: cuda>=", r"cuda>=(\d{1,2}\.\d)"))
 
 
 def _libcuda_in(case: Case, folder: str) -> bool:
@@ -129,71 +122,3 @@ def forward_compat(case: Case) -> Findings:
     if not (case.stage or case.evidence.host.container):
         summary = "Outside a container, error 804 also follows a driver update with no reboot."
         yield DRIVER_MISMATCH.finding(summary, confidence="likely")
-
-
-@DRIVER_TOO_OLD.rule(*WORK_STAGES, backends=CUDA, supersedes=("arch_unsupported",))
-def too_old(case: Case) -> Findings:
-    # These errors are the one time that a lower minor version matters.
-    if case.cuda_error(Cuda.NEEDS_NEWER_DRIVER, Cuda.UNSUPPORTED_PTX):
-        yield DRIVER_TOO_OLD.finding(
-            "The code needs a feature that this driver does not have.",
-            "Update the NVIDIA driver to one that supports the build's CUDA version in full.",
-            action="update_driver",
-        )
-        return
-    built = case.evidence.torch.cuda or case.text.value(IMAGE_TOO_NEW)
-    is_said = case.text.has(OLD_DRIVER) or case.text.has(IMAGE_TOO_NEW)
-    if not (is_said or _versions_explain_it(case, built)):
-        return
-    floor = built and tables.driver_floor(built, case.evidence.python.system)
-    summary = _too_old_summary(case, built, floor)
-    to_floor = f" to {floor} or later" if floor else ""
-    if not case.driver_cuda or case.text.has(IMAGE_TOO_NEW):
-        yield DRIVER_TOO_OLD.finding(
-            summary,
-            f"Update the NVIDIA driver{to_floor}.",
-            alternative="Or use an image, or a PyTorch, that was built for an older CUDA.",
-            action="update_driver",
-        )
-        return
-    is_seen = case.stage or is_said or case.cuda_errors or case.context.has(UNUSABLE)
-    yield from another_build(case, "cuda").findings(
-        DRIVER_TOO_OLD,
-        summary,
-        "confirmed" if is_seen else "likely",
-        f"Or update the NVIDIA driver{to_floor}." if _can_update_help(case, floor) else None,
-    )
-
-
-def _versions_explain_it(case: Case, built: str | None) -> bool:
-    if not case.driver_cuda:
-        return False
-    if case.cuda_error(Cuda.INSUFFICIENT_DRIVER):
-        return True
-    if not built or numbers(case.driver_cuda)[0] >= numbers(built)[0]:
-        return False
-    if case.stage:
-        return case.stage == "driver"
-    is_bridged = case.evidence.torch.available or case.context.has(COMPATIBILITY_ON)
-    return case.may_concern_gpu and not is_bridged
-
-
-def _too_old_summary(case: Case, built: str | None, floor: str | None) -> str:
-    driver = f"Driver {case.driver_version}" if case.driver_version else "The driver"
-    has = f"supports CUDA {case.driver_cuda}" if case.driver_cuda else "is too old"
-    if not built:
-        why = ", too old for this build" if case.driver_cuda else " for this build"
-        return f"{driver} {has}{why}."
-    needed_driver = f" (driver {floor} or later)" if floor else ""
-    return f"{driver} {has}; this PyTorch needs CUDA {numbers(built)[0]}{needed_driver}."
-
-
-def _can_update_help(case: Case, floor: str | None) -> bool:
-    """A newer driver is no way out if it drops the card, or if this build lacks its kernels."""
-    capability = case.gpu.capability if case.gpu else None
-    last, archs = tables.last_driver(capability), architectures(case.evidence)
-    if last and floor and last < numbers(floor)[0]:
-        return False
-    if capability and archs:
-        return bool(tables.has_kernels(archs, capability, case.evidence.torch.cuda))
-    return True
