@@ -35,22 +35,27 @@ def rank_table(
     style: Style,
     first: int | None = None,
 ) -> list[str]:
-    """`cells` holds each rank's plain text under `titles`. A column with no text is left out."""
+    """`cells` holds each rank's plain text under `titles`."""
     rows = folded(cells, first)
     # The last row is the most common one, against which the others are read.
     shown = rows if len(rows) <= MAX_ROWS else [*rows[: MAX_ROWS - 1], rows[-1]]
-    columns = enumerate(["Rank", *titles])
-    headings = [title if any(row[at] for row in shown) else "" for at, title in columns]
-    lines = table(headings, shown, style)
+    lines = sparse_table(["Rank", *titles], shown, style)
     if len(shown) < len(rows):
         lines.append(f"  {len(rows) - len(shown)} more rows are not shown.")
     return lines
 
 
+def sparse_table(titles: Sequence[str], rows: Sequence[Sequence[str]], style: Style) -> list[str]:
+    """A column with no text is left out."""
+    headings = [title if any(row[at] for row in rows) else "" for at, title in enumerate(titles)]
+    return table(headings, rows, style)
+
+
 def stack_lines(frames: Sequence[Frame]) -> list[str]:
     """The innermost calls, and the program's own. The rest are the libraries' plumbing."""
-    own = [at for at, frame in enumerate(frames) if frame in own_frames(frames)]
-    shown, lines = {*range(INNERMOST_FRAMES), *own[:MAX_OWN_FRAMES]}, []
+    own = own_frames(frames)
+    own_at = [at for at, frame in enumerate(frames) if frame in own]
+    shown, lines = {*range(INNERMOST_FRAMES), *own_at[:MAX_OWN_FRAMES]}, []
     for at, frame in enumerate(frames):
         if at in shown:
             file = frame.file.replace("\\", "/").rpartition("-packages/")[2]

@@ -20,7 +20,7 @@ from kernodeck._rules.case import Case
 from kernodeck._rules.cause import Tier
 from kernodeck._rules.jobs.memory import out_of_memory
 from kernodeck._rules.jobs.training import operation
-from kernodeck._rules.jobs.wording import at_line, name_of, reworded, when, with_locate
+from kernodeck._rules.jobs.wording import at_line, followed_by, name_of, reworded, when, with_locate
 from kernodeck._rules.program.unknown_error import PROGRAM_FAILED, only_a_wrapper
 from kernodeck._rules.resources.gpu_memory import OUT_OF_MEMORY
 from kernodeck._text.phrases import Text
@@ -121,8 +121,7 @@ class ErrorJudge:
             is_certain = (known[0].code, known[0]._tier) == ("host_out_of_memory", Tier.SPECIFIC)
             if signal in EXPLAINED_SIGNALS or is_hardware or (is_certain and signal == "SIGKILL"):
                 death = f"{name_of(process)} died of {signal or 'it'}"
-                after = f"{death}{when(process, process.program.failed_in)}."
-                return [reworded(known[0], after=after), *known[1:]]
+                return followed_by(known, f"{death}{when(process, process.program.failed_in)}.")
         return engine.explain(Case(evidence, event=Event(kind="crash")))
 
     def of_a_status(self, process: Process | None, status: int | None) -> list[Finding]:
@@ -131,7 +130,7 @@ class ErrorJudge:
         place = when(process, process.program.failed_in) if process else ""
         summary = f"{who} with status {status}{place}."
         if known := self.unseen_errors():
-            return [reworded(known[0], after=summary), *known[1:]]
+            return followed_by(known, summary)
         step = "Read the last lines that it printed, above. No Python exception was seen."
         return [PROGRAM_FAILED.finding(summary, step)]
 

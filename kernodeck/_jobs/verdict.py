@@ -14,7 +14,7 @@ from kernodeck._model.job import Job, JobEvidence
 from kernodeck._model.process import Process, Raised
 from kernodeck._model.program import ProgramReport, RankRow, RankState
 from kernodeck._model.report import Execution, Finding, Report
-from kernodeck._model.run import Frame
+from kernodeck._model.run import Error
 from kernodeck._model.text import private
 from kernodeck._ranks.process_states import last_frames
 from kernodeck._ranks.rank_stacks import ranks_named
@@ -23,28 +23,17 @@ from kernodeck._rules.cause import CAUSES, Tier
 from kernodeck._rules.jobs.coverage import NOT_WATCHED
 from kernodeck._rules.jobs.deaths import PROGRAM_CRASH
 from kernodeck._rules.jobs.stalls import PROGRAM_STALLED, whereabouts
-from kernodeck._rules.jobs.wording import name_of, reworded
+from kernodeck._rules.jobs.wording import first_line, followed_by, name_of, reworded
 from kernodeck._rules.own import INTERRUPTED, OUTPUT_FAILED, PROGRAM_OK
 from kernodeck._rules.program.unknown_error import PROGRAM_FAILED
 
 DISK_FULL = CAUSES["disk_full"]
 
 BELOW_THE_PROGRAM = ("interpreter", "package", "import", "build", "driver")
+HANGS_AND_CRASHES = ("program_crash", "program_stalled", "collective_timeout")
 # A faulty GPU can cause any of these, though each looks like the program's own fault.
-SYMPTOMS = (
-    "program_crash",
-    "program_stalled",
-    "collective_timeout",
-    "non_finite_loss",
-    "non_finite_weights",
-)
-SHOWS_A_STACK = (
-    "program_crash",
-    "program_stalled",
-    "collective_timeout",
-    "collective_mismatch",
-    "interrupted",
-)
+SYMPTOMS = (*HANGS_AND_CRASHES, "non_finite_loss", "non_finite_weights")
+SHOWS_A_STACK = (*HANGS_AND_CRASHES, "collective_mismatch", "interrupted")
 
 
 @dataclass(frozen=True)
@@ -137,8 +126,7 @@ def _ending(evidence: JobEvidence, failures: Failures, errors: ErrorJudge) -> li
 def _with_our_part(found: list[Finding], job: Job) -> list[Finding]:
     if not found or not job.ended_with:
         return found
-    said = f"kernodeck ended the job with {job.ended_with}."
-    return [reworded(found[0], after=said), *found[1:]]
+    return followed_by(found, f"kernodeck ended the job with {job.ended_with}.")
 
 
 def _lost_output(job: Job) -> Iterator[Finding]:
@@ -157,10 +145,10 @@ def _with_the_others(
     victims = [rank for one in failures.victims if (rank := one.process.rank or 0) not in alike]
     if alike and len(alike) + 1 == first.process.identity.world_size:
         found = [replace(finding, rank=None) for finding in found]
-        return [reworded(found[0], after="Every rank raised this error."), *found[1:]]
+        return followed_by(found, "Every rank raised this error.")
     for ranks, fate in ((alike, "raised this error too"), (victims, "failed only after that")):
         if ranks:
-            found[0] = reworded(found[0], after=f"{ranks_named(ranks).capitalize()} {fate}.")
+            found = followed_by(found, f"{ranks_named(ranks).capitalize()} {fate}.")
     return found
 
 
@@ -192,16 +180,20 @@ def _lesser_failures(
     for failure in failures.recovered[:1]:
         finding = errors.findings(failure)[0]
         yield replace(reworded(finding, after="The job went on after that."), severity="warning")
-    for process in [one for one in evidence.job.processes if one.observed.thread_error][:1]:
-        error = process.observed.thread_error
-        assert error
-        known = errors.in_exception(process, Raised(error))
-        known = [f for f in known if f.confidence != "unknown" and f.code != PROGRAM_FAILED.name]
-        cause = CAUSES[known[0].code] if known else PROGRAM_FAILED
-        said = private(error.message.partition("\n")[0][:300].rstrip("."), error.type)
-        summary = f"{name_of(process)} has a thread that ended with {said}."
-        step = known[0].next_step if known else "Correct that error. Its traceback is above."
-        yield cause.finding(summary, step, severity="warning", rank=process.rank)
+    for process in evidence.job.processes:
+        if error := process.observed.thread_error:
+            yield _in_a_thread(process, error, errors)
+            return
+
+
+def _in_a_thread(process: Process, error: Error, errors: ErrorJudge) -> Finding:
+    known = errors.in_exception(process, Raised(error))
+    known = [f for f in known if f.confidence != "unknown" and f.code != PROGRAM_FAILED.name]
+    cause = CAUSES[known[0].code] if known else PROGRAM_FAILED
+    said = private(first_line(error), error.type)
+    summary = f"{name_of(process)} has a thread that ended with {said}."
+    step = known[0].next_step if known else "Correct that error. Its traceback is above."
+    return cause.finding(summary, step, severity="warning", rank=process.rank)
 
 
 def _with_follow_up(verdict: Verdict) -> Verdict:
@@ -261,7 +253,7 @@ def report_on(verdict: Verdict, further: Sequence[Finding] = ()) -> ProgramRepor
         error_type=raised.public_type if raised else None,
         failed_in=raised.phase if raised else process.program.failed_in,
     )
-    shows_a_stack = error and error.code in SHOWS_A_STACK
+    stack = last_frames(process) if error and error.code in SHOWS_A_STACK else ()
     return ProgramReport(
         status=status_of(exit_code),
         code=cause.name,
@@ -283,12 +275,8 @@ def report_on(verdict: Verdict, further: Sequence[Finding] = ()) -> ProgramRepor
         _job=job,
         _subject=process,
         _trace=raised.trace if raised else (),
-        _stack=tuple(_without_ours(process)) if shows_a_stack else (),
+        _stack=tuple(frame for frame in stack if not frame.file.startswith("<probe_worker")),
     )
-
-
-def _without_ours(process: Process) -> Iterator[Frame]:
-    return (frame for frame in last_frames(process) if not frame.file.startswith("<probe_worker"))
 
 
 def _rank_rows(verdict: Verdict) -> Iterator[RankRow]:
@@ -296,17 +284,16 @@ def _rank_rows(verdict: Verdict) -> Iterator[RankRow]:
     at_fault = verdict.error.rank if verdict.error else None
     failed = {one.process.rank: one for one in (failures.first, *failures.victims) if one}
     culprits = [failures.first, *failures.alike] if failures.alike else []
-    ranks = (one for one in evidence.job.launch(evidence.subject.launch) if one.rank is not None)
-    for process in sorted(ranks, key=lambda one: one.rank or 0):
-        program, failure = process.program, failed.get(process.rank)
+    for rank, process in evidence.ranks.items():
+        program, failure = process.program, failed.get(rank)
         raised = failure.raised if failure else None
         state: RankState = "finished" if process.identity.exiting_at else "ended"
-        if process.rank == at_fault or failure in culprits:
+        if rank == at_fault or failure in culprits:
             state = "at_fault"
         elif failure or (state == "ended" and at_fault is not None):
             state = "ended" if evidence.job.interrupted_by else "victim"
         yield RankRow(
-            rank=process.rank or 0,
+            rank=rank,
             state=state,
             steps=program.steps,
             phase=raised.phase if raised else program.failed_in,

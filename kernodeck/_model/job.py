@@ -141,6 +141,13 @@ class JobEvidence(Evidence):
     def watched_job(self) -> Job:
         return self.job
 
+    @property
+    def ranks(self) -> dict[int, Process]:
+        """Those that were launched together with the subject, the lowest first."""
+        launch = self.job.launch(self.subject.launch)
+        ranks = {one.rank: one for one in launch if one.rank is not None}
+        return dict(sorted(ranks.items()))
+
     def as_seen_by(self, process: Process) -> "JobEvidence":
         return replace(
             self,

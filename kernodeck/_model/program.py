@@ -37,9 +37,7 @@ class SweepRow:
     peak_allocated_mib: float | None
     peak_process_mib: float | None
     step_s: float | None
-    sample_mib: float | None = (
-        None  # If the value is a batch size: the peak's rise for each sample.
-    )
+    sample_mib: float | None = None  # For a batch size: the peak's rise for each sample.
     _value: str = field(default="", repr=False)
 
 

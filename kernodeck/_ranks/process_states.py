@@ -55,12 +55,8 @@ def state_of(process: Process) -> State:
 
 def below(job: Job, process: Process) -> Iterator[Process]:
     """The processes that work for this one. Lightning's other ranks are children of the first."""
-    for child in job.processes:
-        if (
-            child.identity.parent_pid == process.pid
-            and child.rank is None
-            and child is not job.processes[0]
-        ):
+    for child in job.processes[1:]:
+        if child.identity.parent_pid == process.pid and child.rank is None:
             yield child
             yield from below(job, child)
 

@@ -7,7 +7,7 @@ file and function names, so torch's flight recorder is the better witness where 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Literal
 
 from kernodeck._model.run import Frame
@@ -217,6 +217,15 @@ def own_frames(frames: Sequence[Frame]) -> list[Frame]:
     if all(re.search(r"/(bin|Scripts)/[^/.]+$", _path(frame)) for frame in own):
         return outside_torch
     return own
+
+
+def since_the_fork(frames: Iterable[Frame]) -> tuple[Frame, ...]:
+    """Beyond multiprocessing's own start, a forked process still has the frames of its parent."""
+
+    def is_the_start(frame: Frame) -> bool:
+        return _function(frame) == "_bootstrap" and _path(frame).endswith("/process.py")
+
+    return tuple(takewhile(lambda frame: not is_the_start(frame), frames))
 
 
 def _is_plumbing(frame: Frame) -> bool:

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from kernodeck._formats import text
-from kernodeck._formats.rank_table import rank_table, stack_lines
-from kernodeck._formats.table import table
+from kernodeck._formats.rank_table import rank_table, sparse_table, stack_lines
 from kernodeck._formats.text import Style
 from kernodeck._jobs.attaching.report import AttachReport
 from kernodeck._model.job import Job
@@ -89,11 +88,8 @@ def _processes(job: Job, style: Style) -> list[str]:
     alike: dict[tuple[str, ...], list[Process]] = {}
     left_out = 0
     for process in job.processes:
-        if (
-            process.role == "helper"
-            and state_of(process) == "waiting"
-            and not process.activity.gpus
-        ):
+        is_idle = state_of(process) == "waiting" and not process.activity.gpus
+        if process.role == "helper" and is_idle:
             left_out += 1
         elif process.rank is None:
             name = "DataLoader worker" if process.role == "loader" else process.activity.name
@@ -107,9 +103,7 @@ def _processes(job: Job, style: Style) -> list[str]:
         whose = f"{name} of {ranks_named(ranks)}" if ranks else name
         rows.append(list(map(printable, [_pids(members), whose, *cells])))
     left_out += sum(map(len, list(alike.values())[MAX_ROWS:]))
-    columns = enumerate(("Process", "Name", *TITLES))
-    titles = [title if any(row[at] for row in rows) else "" for at, title in columns]
-    lines = table(titles, rows, style) if rows else []
+    lines = sparse_table(("Process", "Name", *TITLES), rows, style) if rows else []
     if left_out:
         lines.append(f"  Other processes, not shown here: {left_out}.")
     if job.visit and job.visit.not_watched:

@@ -132,7 +132,7 @@ def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
 
 
 def _warn_of_quiet(quiet: Quiet) -> None:
-    wording = quiet_warning(quiet.seconds, quiet.step, quiet.stacks)._local
+    wording = quiet_warning(quiet)._local
     assert wording
     stack = stack_lines(quiet.stacks[0].frames) if len(quiet.stacks) == 1 else []
     warn("\n".join([wording.summary, *stack]))
@@ -158,11 +158,9 @@ def _rendered(
         return job_text.render(report, terminal.style)
     if wanted.form == "json":
         return json.render(checking.data_of(report, wanted, hidden))
-    return (
-        job_documents.as_junit(report)
-        if wanted.form == "junit"
-        else job_documents.as_markdown(report)
-    )
+    if wanted.form == "junit":
+        return job_documents.as_junit(report)
+    return job_documents.as_markdown(report)
 
 
 def _exit_status(report: ProgramReport) -> int:
@@ -171,9 +169,9 @@ def _exit_status(report: ProgramReport) -> int:
     for number in signal.valid_signals():
         if signals.name_of(number) == job.signal:
             return 128 + number
-    return job.exit_status or (
-        0 if job.exit_status == 0 and not job.write_error else report.exit_code
-    )
+    if job.exit_status is None or (job.exit_status == 0 and job.write_error):
+        return report.exit_code
+    return job.exit_status
 
 
 def _refuse_bad_usage(argv: tuple[str, ...], target: Target, given: dict[str, Any]) -> None:

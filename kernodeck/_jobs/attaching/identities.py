@@ -88,9 +88,8 @@ def _with_lightnings_ranks(job: Sequence[Outside]) -> list[Identity]:
     local_ranks = {one.pid: known[one.pid].local_rank or 0 for one in others}
     first = known.get(others[0].parent) if others else None
     if first and first.command == "python" and all(local_ranks.values()):
-        offset = (number_in(others[0].variables, "NODE_RANK") or 0) * (
-            max(local_ranks.values()) + 1
-        )
+        per_node = max(local_ranks.values()) + 1
+        offset = (number_in(others[0].variables, "NODE_RANK") or 0) * per_node
         size = known[others[0].pid].world_size
         for pid, local_rank in {first.pid: 0, **local_ranks}.items():
             known[pid] = replace(known[pid], joined_as=offset + local_rank, world_size=size)

@@ -7,7 +7,6 @@ import subprocess
 import sysconfig
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from subprocess import DEVNULL, PIPE
 from typing import Any
 
@@ -15,6 +14,7 @@ import orjson
 
 from kernodeck._model.live_job import NoStack, Thread
 from kernodeck._model.run import Frame
+from kernodeck._ranks.rank_stacks import since_the_fork
 
 START_LIMIT_S = 3
 MAX_FRAMES = 200
@@ -82,15 +82,11 @@ def _dump(pid: int, *options: str) -> list[dict[str, Any]]:
 
 
 def threads_of(pid: int) -> tuple[Thread, ...]:
-    return tuple(Thread(t["thread_name"] or "", tuple(_frames(t["frames"]))) for t in _dump(pid))
+    return tuple(Thread(t["thread_name"] or "", _frames(t["frames"])) for t in _dump(pid))
 
 
-def _frames(given: list[dict[str, Any]]) -> Iterator[Frame]:
-    for frame in given[:MAX_FRAMES]:
-        # Beyond this call, a forked process still has the frames of its parent.
-        if frame["name"].endswith("_bootstrap") and "multiprocessing" in frame["filename"]:
-            return
-        yield Frame(frame["filename"], frame["line"], frame["name"])
+def _frames(given: list[dict[str, Any]]) -> tuple[Frame, ...]:
+    return since_the_fork(Frame(f["filename"], f["line"], f["name"]) for f in given[:MAX_FRAMES])
 
 
 def spawn_index(pid: int) -> int | None:

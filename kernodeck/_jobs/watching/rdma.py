@@ -6,6 +6,7 @@ from kernodeck._model import limits
 from kernodeck._model.loading import load
 from kernodeck._model.network import Rdma
 from kernodeck._supervise.bounded import bounded
+from probe_worker.network import rdma
 
 
 def rdma_behind(log: str) -> Rdma:
@@ -14,8 +15,6 @@ def rdma_behind(log: str) -> Rdma:
     chosen = (line for line in log.splitlines() if "NCCL INFO Using network Socket" in line)
     if not any(f"{here}:" in line for line in chosen):
         return Rdma()
-    from probe_worker.network import rdma
-
     try:
         return load(Rdma, bounded(rdma.facts, limits.MACHINE_PROBE_S))
     except TimeoutError:

@@ -9,10 +9,11 @@ from contextlib import suppress
 
 import psutil
 
+from kernodeck._jobs.watching.process_files import ProcessFiles
 from kernodeck._jobs.watching.relay import Relay
 from kernodeck._jobs.watching.signals import Signals
 from kernodeck._jobs.watching.unwatched import UnwatchedSearch
-from kernodeck._jobs.watching.watch_folder import ProcessFiles, WatchFolder
+from kernodeck._jobs.watching.watch_folder import WatchFolder
 from kernodeck._jobs.watching.writing import Writing
 from kernodeck._supervise.process import Command
 from kernodeck._supervise.tree import Tree
@@ -116,9 +117,8 @@ class Watchdog:
         watched = {files.pid for files in self.folder.processes}
         self.unwatched.forget(watched)
         if self.ticked_at >= self._search_at:
-            self._search_at = self.ticked_at + min(
-                0.2 + (self.ticked_at - self.started_at) / 10, 10
-            )
+            pause_s = min(0.2 + (self.ticked_at - self.started_at) / 10, 10)
+            self._search_at = self.ticked_at + pause_s
             self.unwatched.look(self.tree.alive(), watched)
 
     def was_in_sight_for(self, seconds: float) -> bool:

@@ -62,7 +62,7 @@ def _cpu_tensor_s(job: Job) -> float:
 
 @GPU_UNUSED.remark()
 @about_a_job
-def ran_without_the_gpu(evidence: JobEvidence, case: Case) -> Findings:
+def ran_without_the_gpu(evidence: JobEvidence) -> Findings:
     job = evidence.job
     if not may_lack_the_gpu(job):
         return
@@ -99,7 +99,7 @@ def ran_without_the_gpu(evidence: JobEvidence, case: Case) -> Findings:
 
 @NOT_WATCHED.remark()
 @about_a_job
-def out_of_sight(evidence: JobEvidence, case: Case) -> Findings:
+def out_of_sight(evidence: JobEvidence) -> Findings:
     if gaps := list(_gaps(evidence.job)):
         summary = " ".join(sentence for sentence, _ in gaps)
         job = evidence.job
@@ -110,7 +110,7 @@ def out_of_sight(evidence: JobEvidence, case: Case) -> Findings:
 
 def _gaps(job: Job) -> Iterator[tuple[str, str | None]]:
     """Each thing that was not watched, and what to do about it."""
-    unwatched, ranks = job.unwatched, [one for one in job.main_launch if one.rank is not None]
+    unwatched, ranks = job.unwatched, job.ranks
     has_torch = any(process.torch.imported for process in job.processes)
     # A tool that the job calls on the side does not matter, unless nothing else was seen.
     count = unwatched.pythons_with_torch if has_torch else unwatched.pythons
@@ -122,7 +122,7 @@ def _gaps(job: Job) -> Iterator[tuple[str, str | None]]:
         yield f"{what} not watched. {reason}".strip(), step
     elif not job.was_watched:
         yield "No Python process was watched.", ON_EACH_NODE if unwatched.remote_tools else None
-    world_size = max((one.identity.world_size or 0 for one in ranks), default=0)
+    world_size = job.world_size or 0
     if world_size > len(ranks) and not count:
         summary = f"Only {len(ranks)} of the job's {world_size} ranks were watched."
         yield f"{summary} The others ran on other machines, or never started.", ON_EACH_NODE

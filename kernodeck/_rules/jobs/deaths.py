@@ -1,7 +1,6 @@
 """A watched process died of a signal, perhaps for lack of RAM."""
 
 from kernodeck._model.job import JobEvidence
-from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, Findings, Tier
 from kernodeck._rules.jobs.wording import about_a_job, at_line, name_of, when
 
@@ -16,7 +15,7 @@ FROM_OUTSIDE = {
 
 @PROGRAM_CRASH.rule(kinds=("crash",), tier=Tier.WEAK)
 @about_a_job
-def died_of_a_signal(evidence: JobEvidence, case: Case) -> Findings:
+def died_of_a_signal(evidence: JobEvidence) -> Findings:
     process = evidence.subject
     signal = process.program.signal or evidence.job.signal
     how = f"died of {signal}" if signal else "was killed or ended abruptly"
@@ -30,7 +29,7 @@ def died_of_a_signal(evidence: JobEvidence, case: Case) -> Findings:
 
 @HOST_OUT_OF_MEMORY.rule(kinds=("crash",), tier=Tier.CIRCUMSTANTIAL)
 @about_a_job
-def kernel_counted_a_kill(evidence: JobEvidence, case: Case) -> Findings:
+def kernel_counted_a_kill(evidence: JobEvidence) -> Findings:
     """The counter is the whole machine's. Under a shell script, the signal is not known."""
     process = evidence.subject
     if evidence.job.oom_kills and process.program.signal in (None, "SIGKILL"):

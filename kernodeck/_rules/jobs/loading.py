@@ -4,20 +4,20 @@ from kernodeck._model.job import JobEvidence
 from kernodeck._model.text import private
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, Findings, Tier
-from kernodeck._rules.jobs.wording import about_a_job
+from kernodeck._rules.jobs.wording import first_line
 from kernodeck._rules.program.unknown_error import NOT_THERE
 
 WEIGHTS_UNREADABLE = CAUSES["weights_unreadable"]
 
 
 @WEIGHTS_UNREADABLE.rule(tier=Tier.WEAK)
-@about_a_job
-def failed_while_loading(evidence: JobEvidence, case: Case) -> Findings:
-    raised, code = evidence.subject.observed.raised, WEIGHTS_UNREADABLE
+def failed_while_loading(case: Case) -> Findings:
+    evidence, code = case.evidence, WEIGHTS_UNREADABLE
+    raised = evidence.subject.observed.raised if isinstance(evidence, JobEvidence) else None
     if not raised or raised.phase != "load_weights" or not case.event or not case.event.error:
         return
     error = raised.error
-    detail = private(f": {error.message.splitlines()[0][:300].rstrip('.')}", "")
+    detail = private(f": {first_line(error)}", "")
     if error.type in NOT_THERE:
         step = "Correct the path, which counts from the current folder."
         yield code.finding(f"What it loads is not at that path{detail}.", step)

@@ -13,7 +13,6 @@ from kernodeck._model.text import listed, private
 from kernodeck._model.training import Program, mib_of
 from kernodeck._model.units import size
 from kernodeck._ranks.rank_stacks import locate
-from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, Findings
 from kernodeck._rules.jobs.wording import about_a_job, with_locate
 from kernodeck._rules.resources.gpu_memory import OUT_OF_MEMORY, figures_in
@@ -42,7 +41,7 @@ def growth(program: Program, kind: str, min_points: int = MIN_POINTS) -> tuple[f
 
 @MEMORY_GROWTH.remark()
 @about_a_job
-def memory_grows(evidence: JobEvidence, case: Case) -> Findings:
+def memory_grows(evidence: JobEvidence) -> Findings:
     for kind, name in (("allocated_mib", "Allocated GPU"), ("process_mib", "The process's")):
         for process in evidence.job.models:
             if grown := growth(process.program, kind):

@@ -8,7 +8,6 @@ from kernodeck._model.process import Process
 from kernodeck._model.training import HotLine
 from kernodeck._model.units import duration
 from kernodeck._ranks.collectives import straggler
-from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, Cause, Findings
 from kernodeck._rules.jobs.wording import about_a_job, at_line, name_of
 
@@ -112,20 +111,20 @@ def _worst(
 
 @INPUT_BOUND.remark()
 @about_a_job
-def waits_for_data(evidence: JobEvidence, case: Case) -> Findings:
+def waits_for_data(evidence: JobEvidence) -> Findings:
     return _worst(INPUT_BOUND, evidence, _wait_for_data)
 
 
 @SLOW_STEP.remark()
 @about_a_job
-def works_beside_the_model(evidence: JobEvidence, case: Case) -> Findings:
+def works_beside_the_model(evidence: JobEvidence) -> Findings:
     return _worst(SLOW_STEP, evidence, _work_beside_the_model)
 
 
 @STRAGGLER.remark()
 @about_a_job
-def one_rank_is_late(evidence: JobEvidence, case: Case) -> Findings:
-    ranks = {one.rank: one for one in evidence.job.main_launch if one.rank is not None}
+def one_rank_is_late(evidence: JobEvidence) -> Findings:
+    ranks = evidence.job.ranks
     found = straggler(list(ranks.values()))
     if found is None or ranks[found.rank].observed.located:
         return

@@ -1,15 +1,13 @@
 """A watched job has stalled, or its ranks have waited for one another in vain."""
 
 import re
-from collections.abc import Sequence
 
-from kernodeck._model.job import Job, JobEvidence
+from kernodeck._model.job import Job, JobEvidence, Quiet
 from kernodeck._model.process import Collective, Process
 from kernodeck._model.report import Confidence, Finding
 from kernodeck._ranks.collectives import absence, mismatch
 from kernodeck._ranks.process_states import last_frames, standoff_of
 from kernodeck._ranks.rank_stacks import LOADING_DATA, Standoff, describe, locate, ranks_named
-from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, Findings, Tier
 from kernodeck._rules.jobs.wording import about_a_job, at_line, name_of, when
 
@@ -32,10 +30,6 @@ FIND_THE_WAIT = (
 )
 
 
-def ranks_of(evidence: JobEvidence) -> list[Process]:
-    return [one for one in evidence.job.launch(evidence.subject.launch) if one.rank is not None]
-
-
 def how_sure(job: Job) -> str:
     if job.visit:
         return (
@@ -50,9 +44,9 @@ def _has_left(process: Process) -> bool:
 
 @COLLECTIVE_MISMATCH.rule(kinds=("timeout",), tier=Tier.PREREQUISITE)
 @about_a_job
-def rank_0_is_alone(evidence: JobEvidence, case: Case) -> Findings:
+def rank_0_is_alone(evidence: JobEvidence) -> Findings:
     """`if rank == 0: save()` hides a collective, while the others wait at a barrier or finish."""
-    ranks = sorted(ranks_of(evidence), key=lambda one: one.rank or 0)
+    ranks = list(evidence.ranks.values())
     if len(ranks) < 2 or ranks[0].rank != 0 or not _is_in_a_collective_alone(ranks):
         return
     first, others = ranks[0], ranks[1:]
@@ -106,8 +100,8 @@ def _saves_or_evaluates(process: Process) -> bool:
 
 @COLLECTIVE_MISMATCH.rule(kinds=("timeout",))
 @about_a_job
-def recorded_other_calls(evidence: JobEvidence, case: Case) -> Findings:
-    ranks = {one.rank: one for one in ranks_of(evidence)}
+def recorded_other_calls(evidence: JobEvidence) -> Findings:
+    ranks = evidence.ranks
     found = mismatch(list(ranks.values()))
     if found is None:
         return
@@ -130,9 +124,9 @@ def recorded_other_calls(evidence: JobEvidence, case: Case) -> Findings:
 
 @PROGRAM_STALLED.rule(kinds=("timeout",), tier=Tier.CIRCUMSTANTIAL)
 @about_a_job
-def rank_is_absent(evidence: JobEvidence, case: Case) -> Findings:
+def rank_is_absent(evidence: JobEvidence) -> Findings:
     """By the flight recorder, or because it has left."""
-    ranks = {one.rank: one for one in ranks_of(evidence) if one.rank is not None}
+    ranks = evidence.ranks
     if len(ranks) < 2:
         return
     if found := absence(list(ranks.values())):
@@ -146,8 +140,8 @@ def rank_is_absent(evidence: JobEvidence, case: Case) -> Findings:
 
 @COLLECTIVE_MISMATCH.rule(kinds=("timeout",), tier=Tier.CIRCUMSTANTIAL)
 @about_a_job
-def stacks_show_other_calls(evidence: JobEvidence, case: Case) -> Findings:
-    ranks = ranks_of(evidence)
+def stacks_show_other_calls(evidence: JobEvidence) -> Findings:
+    ranks = list(evidence.ranks.values())
     if len(ranks) > 1 and (seen := standoff_of(ranks)).kind == "mismatch":
         summary = f"{describe(seen)} {how_sure(evidence.job)}".strip()
         yield COLLECTIVE_MISMATCH.finding(summary, SAME_ORDER, confidence="likely", rank=seen.rank)
@@ -155,9 +149,9 @@ def stacks_show_other_calls(evidence: JobEvidence, case: Case) -> Findings:
 
 @PROGRAM_STALLED.rule(kinds=("timeout",), tier=Tier.WEAK)
 @about_a_job
-def ranks_wait(evidence: JobEvidence, case: Case) -> Findings:
+def ranks_wait(evidence: JobEvidence) -> Findings:
     """By the ranks' stacks alone."""
-    job, ranks = evidence.job, ranks_of(evidence)
+    job, ranks = evidence.job, list(evidence.ranks.values())
     with_a_stack = sum(bool(last_frames(one)) for one in ranks)
     is_under_a_launcher = job.visit and job.processes[0].role == "launcher"
     if with_a_stack < (1 if is_under_a_launcher else 2):
@@ -231,7 +225,7 @@ def _inside(process: Process) -> str:
 
 def whereabouts(evidence: JobEvidence) -> str:
     """Where the ranks were, or the one process."""
-    process, ranks = evidence.subject, ranks_of(evidence)
+    process, ranks = evidence.subject, list(evidence.ranks.values())
     if len(ranks) > 1:
         return describe(standoff_of(ranks))
     raised = process.observed.raised
@@ -242,20 +236,21 @@ def whereabouts(evidence: JobEvidence) -> str:
 
 @PROGRAM_STALLED.rule(kinds=("timeout",), tier=Tier.HINTED)
 @about_a_job
-def no_progress(evidence: JobEvidence, case: Case) -> Findings:
+def no_progress(evidence: JobEvidence) -> Findings:
     if evidence.job.stalled_after_s:
         yield PROGRAM_STALLED.finding(f"{how_sure(evidence.job)} {whereabouts(evidence)}".strip())
 
 
 @PROGRAM_STALLED.remark()
 @about_a_job
-def prints_and_takes_no_step(evidence: JobEvidence, case: Case) -> Findings:
+def prints_and_takes_no_step(evidence: JobEvidence) -> Findings:
     quiet = evidence.job.quiet
     if quiet and not evidence.job.stalled_after_s:
-        yield quiet_warning(quiet.seconds, quiet.step, quiet.stacks)
+        yield quiet_warning(quiet)
 
 
-def quiet_warning(seconds: float, step: int, processes: Sequence[Process]) -> Finding:
+def quiet_warning(quiet: Quiet) -> Finding:
+    step, seconds, processes = quiet.step, quiet.seconds, quiet.stacks
     summary = f"After step {step}, the program took no step for {seconds:g} s, but went on writing."
     rank = None
     if len(processes) > 1:

@@ -4,9 +4,8 @@ from kernodeck._model.job import JobEvidence
 from kernodeck._model.process import Process
 from kernodeck._model.report import Finding
 from kernodeck._model.text import local, private
-from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, Findings
-from kernodeck._rules.jobs.wording import about_a_job, at_line, name_of
+from kernodeck._rules.jobs.wording import about_a_job, at_line, first_line, name_of
 
 NO_TRAINING = CAUSES["no_training"]
 GRADIENTS_NOT_ZEROED = CAUSES["gradients_not_zeroed"]
@@ -20,7 +19,7 @@ MIN_UNZEROED_STEPS = 3
 
 @NO_TRAINING.remark()
 @about_a_job
-def does_not_train(evidence: JobEvidence, case: Case) -> Findings:
+def does_not_train(evidence: JobEvidence) -> Findings:
     """Steps may be out of sight: in another process, or inside a compiled graph."""
     processes = _finished(evidence)
     found = list(map(_passes_fail, processes))
@@ -35,8 +34,9 @@ def _passes_fail(process: Process) -> Finding | None:
         failed = phase.begun - phase.finished
         is_fruitless = process.observed.has_optimizer and not _may_train(process)
         if error and failed and (is_fruitless or failed >= NEARLY_ALL * phase.begun):
-            said = error.message.partition("\n")[0][:300].rstrip(".")
-            first = private(f" The first{local(at_line(error.frames))}, was {said}.", "")
+            first = private(
+                f" The first{local(at_line(error.frames))}, was {first_line(error)}.", ""
+            )
             summary = (
                 f"{failed} of {phase.begun} {name} passes raised an exception, "
                 f"which the program caught.{first}"
@@ -79,7 +79,7 @@ def _finished(evidence: JobEvidence) -> tuple[Process, ...]:
 
 @GRADIENTS_NOT_ZEROED.remark()
 @about_a_job
-def gradients_pile_up(evidence: JobEvidence, case: Case) -> Findings:
+def gradients_pile_up(evidence: JobEvidence) -> Findings:
     for process in evidence.job.models:
         if (steps := process.observed.unzeroed_steps) >= MIN_UNZEROED_STEPS:
             seen = (
@@ -91,20 +91,16 @@ def gradients_pile_up(evidence: JobEvidence, case: Case) -> Findings:
 
 @PARAMETERS_NOT_UPDATED.remark()
 @about_a_job
-def parameters_stay(evidence: JobEvidence, case: Case) -> Findings:
+def parameters_stay(evidence: JobEvidence) -> Findings:
     for process in evidence.job.models:
         program, observed, code = process.program, process.observed, PARAMETERS_NOT_UPDATED
         backwards = program.phase("backward").finished
-        never_steps = observed.has_optimizer and not program.phase("optimizer_step").finished
+        may_step = program.phase("optimizer_step").finished or observed.compiled
+        never_steps = observed.has_optimizer and not may_step
         if observed.idle_steps > 1:
             summary = f"{observed.idle_steps} steps of an optimizer changed none of its"
             yield code.finding(f"{summary} sampled parameters.", rank=process.rank)
-        elif (
-            never_steps
-            and not observed.compiled
-            and backwards > 1
-            and evidence.job.exit_status == 0
-        ):
+        elif never_steps and backwards > 1 and evidence.job.exit_status == 0:
             summary = f"backward() ran {backwards} times, and no optimizer step was seen."
             step = (
                 "Call optimizer.step(). If a GradScaler has left its first steps out, run longer."
@@ -124,13 +120,13 @@ def _infers(evidence: JobEvidence) -> list[Process]:
 
 @INFERENCE_IN_TRAINING_MODE.remark()
 @about_a_job
-def infers_in_training_mode(evidence: JobEvidence, case: Case) -> Findings:
+def infers_in_training_mode(evidence: JobEvidence) -> Findings:
     if any(one.observed.training_mode for one in _infers(evidence)):
         yield INFERENCE_IN_TRAINING_MODE.finding(severity="note")
 
 
 @INFERENCE_WITH_GRADIENTS.remark()
 @about_a_job
-def infers_with_gradients(evidence: JobEvidence, case: Case) -> Findings:
+def infers_with_gradients(evidence: JobEvidence) -> Findings:
     if any(one.observed.gradients_on for one in _infers(evidence)):
         yield INFERENCE_WITH_GRADIENTS.finding(severity="note")

@@ -7,7 +7,6 @@ from kernodeck._model.process import Operation, Process
 from kernodeck._model.report import Finding, Severity
 from kernodeck._model.text import private
 from kernodeck._model.training import BadWeights, LossCurve
-from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, Findings, Tier
 from kernodeck._rules.jobs.wording import about_a_job, at_line, name_of, with_locate
 
@@ -25,7 +24,7 @@ LARGE, RISE, RISING_LOSSES = 1e3, 1.1, 8
 
 @MASK_SET_TOO_LATE.rule(kinds=("wrong_result",), tier=Tier.PREREQUISITE)
 @about_a_job
-def mask_came_too_late(evidence: JobEvidence, case: Case) -> Findings:
+def mask_came_too_late(evidence: JobEvidence) -> Findings:
     """A process that sets a mask and then starts children is choosing their GPU, not its own."""
     processes = evidence.job.processes
     parents = {(one.node, one.identity.parent_pid) for one in processes if one.torch.imported}
@@ -39,7 +38,7 @@ def mask_came_too_late(evidence: JobEvidence, case: Case) -> Findings:
 
 @NON_FINITE_LOSS.rule(kinds=("wrong_result",))
 @about_a_job
-def loss_is_not_finite(evidence: JobEvidence, case: Case) -> Findings:
+def loss_is_not_finite(evidence: JobEvidence) -> Findings:
     """One rank's NaN reaches the others through the gradients, and shows there a step later."""
     bad = [one for one in evidence.job.models if one.observed.non_finite_step]
     if not bad:
@@ -63,7 +62,7 @@ def _got_over_it(process: Process) -> bool:
 
 @NON_FINITE_WEIGHTS.rule(kinds=("wrong_result",))
 @about_a_job
-def weights_are_not_finite(evidence: JobEvidence, case: Case) -> Findings:
+def weights_are_not_finite(evidence: JobEvidence) -> Findings:
     """A loss that stayed NaN is the earlier fault, and says enough."""
     models = evidence.job.models
     if any(one.observed.non_finite_step and not _got_over_it(one) for one in models):
@@ -86,7 +85,7 @@ def _spoilt_weights(process: Process) -> BadWeights | None:
 
 @LOSS_DIVERGED.remark()
 @about_a_job
-def loss_has_run_away(evidence: JobEvidence, case: Case) -> Findings:
+def loss_has_run_away(evidence: JobEvidence) -> Findings:
     for process in evidence.job.models:
         for curve in filter(_has_diverged, process.program.losses):
             course = f"from {curve.first:.3g} to {curve.last:.3g} in {curve.count} batches"
@@ -105,7 +104,7 @@ def _has_diverged(curve: LossCurve) -> bool:
 
 @NON_FINITE_LOSS.rule(kinds=("wrong_result",), tier=Tier.CIRCUMSTANTIAL)
 @about_a_job
-def batches_are_skipped(evidence: JobEvidence, case: Case) -> Findings:
+def batches_are_skipped(evidence: JobEvidence) -> Findings:
     for process in evidence.job.models:
         observed = process.observed
         batches = observed.training_forwards // max(observed.forwards_per_batch, 1)

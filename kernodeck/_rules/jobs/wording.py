@@ -7,7 +7,7 @@ from dataclasses import replace
 from kernodeck._model.job import JobEvidence
 from kernodeck._model.process import Process
 from kernodeck._model.report import Finding, Wording
-from kernodeck._model.run import Frame
+from kernodeck._model.run import Error, Frame
 from kernodeck._model.text import local, private, shareable
 from kernodeck._ranks.rank_stacks import locate
 from kernodeck._rules.case import Case
@@ -29,12 +29,12 @@ STEP_WORDS = {
 }
 
 
-def about_a_job(judge: Callable[[JobEvidence, Case], Iterable[Finding]]) -> Judge:
+def about_a_job(judge: Callable[[JobEvidence], Iterable[Finding]]) -> Judge:
     """Make a rule that is silent unless a job was watched."""
 
     @functools.wraps(judge)
     def rule(case: Case) -> Iterable[Finding]:
-        return judge(case.evidence, case) if isinstance(case.evidence, JobEvidence) else ()
+        return judge(case.evidence) if isinstance(case.evidence, JobEvidence) else ()
 
     return rule
 
@@ -67,6 +67,11 @@ def at_line(frames: Sequence[Frame]) -> str:
     return private(f", at {place}", "") if place else ""
 
 
+def first_line(error: Error) -> str:
+    """Of its message, to end a sentence with. It is private."""
+    return error.message.partition("\n")[0][:300].rstrip(".\r")
+
+
 def reworded(
     finding: Finding,
     *,
@@ -87,6 +92,11 @@ def reworded(
         wording = replace(wording, next_step=local(step), command=command and local(command))
         finding = replace(finding, next_step=shareable(step), fix=shareable(command or step))
     return replace(finding, _local=wording)
+
+
+def followed_by(findings: Sequence[Finding], sentence: str) -> list[Finding]:
+    """The findings, with a further sentence in the summary of the first."""
+    return [reworded(findings[0], after=sentence), *findings[1:]]
 
 
 def with_locate(finding: Finding, evidence: JobEvidence, purpose: str) -> Finding:
