@@ -46,3 +46,19 @@ def test_a_sweep_ends_at_the_first_failure():
     )
     assert [row["code"] for row in report["sweep"]] == ["program_ok", "program_ok", "out_of_memory"]
     assert report["sweep"][0]["peak_allocated_mib"] < report["sweep"][1]["peak_allocated_mib"]
+
+
+WRITES_ONLY_WHEN_ENDED = """
+import os, time
+try:
+    if not os.path.exists("out.csv"): time.sleep(60)
+except KeyboardInterrupt: pass
+with open("out.csv", "a") as file: file.write("2,0.5\\n" if file.tell() else "1,0.5\\n")
+"""
+
+
+@pytest.mark.rig
+def test_a_stall_is_not_taken_for_the_stop_of_a_resume_check(tmp_path):
+    options = ["--stall", 1, "--outputs", "out.csv", "--resume-check"]
+    report = watch("-c", WRITES_ONLY_WHEN_ENDED, options=options, cwd=tmp_path)
+    assert report["code"] == "program_stalled"
