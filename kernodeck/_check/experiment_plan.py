@@ -44,7 +44,7 @@ def _other_variables(case: Case) -> Iterator[Experiment]:
     names = [name for name in case.variables if is_read_by_torch(name) and not has_own_rule(name)]
     if not names or case.stage in ("interpreter", "package") or case.kind == "wrong_result":
         return
-    if all((finding._tier or 0) >= Tier.WEAK for finding in engine.explain(case)[:1]):
+    if all(finding._tier >= Tier.WEAK for finding in engine.explain(case)[:1]):
         yield from (_without([name]) for name in names if name in case.error.message)
         if len(names) > 1 or names[0] not in case.error.message:
             yield _without(names)

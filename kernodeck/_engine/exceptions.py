@@ -59,13 +59,11 @@ def explain(
         explained = [one for one in explained if _layer(one) != "extensions"]
     if errors[-1].type == "KeyboardInterrupt":  # It meets whatever was being handled just then.
         explained = [one for one in explained if _is_named(one) or one.at == len(errors) - 1]
-    return min(
-        explained, key=lambda one: one.findings[0]._tier or 0, default=Explained(0, around, [])
-    )
+    return min(explained, key=lambda one: one.findings[0]._tier, default=Explained(0, around, []))
 
 
 def _is_named(explained: Explained) -> bool:
-    return (explained.findings[0]._tier or 0) < Tier.HINTED
+    return explained.findings[0]._tier < Tier.HINTED
 
 
 def _layer(explained: Explained) -> str:

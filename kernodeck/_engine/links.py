@@ -22,7 +22,7 @@ class Judged(NamedTuple):
 
     @property
     def tier(self) -> int:
-        return self.findings[0]._tier or 0
+        return self.findings[0]._tier
 
     @property
     def is_known(self) -> bool:

@@ -74,9 +74,7 @@ class PrintedError:
 @dataclass
 class Traceback:
     start: Line
-    chain: list[PrintedError] = field(
-        default_factory=list
-    )  # In the order in which they were raised.
+    chain: list[PrintedError] = field(default_factory=list)  # The earliest first.
     numbers: set[int] = field(default_factory=set)  # Of all its lines.
 
     @property
@@ -113,9 +111,7 @@ class _Reader:
         self.tracebacks: list[Traceback] = []
         self._frames: list[Frame] | None = None  # Not None between a start and its exception.
         self._frame_lines: list[int] = []
-        self._shown: list[
-            list[Line]
-        ] = []  # For each frame, as `PrintedError.frame_lines` has them.
+        self._shown: list[list[Line]] = []  # As `PrintedError.frame_lines` has them.
         self._message: PrintedError | None = None  # The exception whose message may still go on.
         self._link: str | None = None
         self._since_frame = 0

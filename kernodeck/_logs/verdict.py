@@ -99,9 +99,8 @@ def _in_order(readings: Sequence[Reading]) -> tuple[list[Judged], bool]:
         one.event.was_final and not one.event.went_on for r in readings for one in r.events
     )
     files = [reading.events for reading in readings]
-    if (
-        len(files) > 1 and has_ended_well and not has_died
-    ):  # Its work is in another file than its errors.
+    if len(files) > 1 and has_ended_well and not has_died:
+        # Its work is in another file than its errors.
         files = [[_as_survived(one) for one in events] for events in files]
     roots = [_root_of(events) for events in files]
     failed = [root.event for root in roots if root]
@@ -146,7 +145,7 @@ def _as_a_warning(finding: Finding) -> Finding:
 def _without_guesses(findings: list[Finding]) -> list[Finding]:
     """Once the cause is known, candidates and echoes only distract."""
     limit = Tier.ECHO if findings and findings[0].confidence == "unknown" else Tier.WEAK
-    return findings[:1] + [finding for finding in findings[1:] if (finding._tier or 0) < limit]
+    return findings[:1] + [finding for finding in findings[1:] if finding._tier < limit]
 
 
 def advice_for(finding: Finding) -> Advice | None:

@@ -11,9 +11,8 @@ from kernodeck._model.facts import Smi
 from kernodeck._model.run import Run
 
 SCHEMA_VERSION = 1
-DETAILS_VERSION = (
-    2  # Of the evidence and the job, which `_reports/migrations.py` brings up to date.
-)
+# Of the evidence and the job, which `_reports/migrations.py` brings up to date.
+DETAILS_VERSION = 2
 Status = Literal["ok", "failed", "error"]
 Severity = Literal["error", "warning", "note"]
 Confidence = Literal["confirmed", "likely", "unknown"]
@@ -57,9 +56,10 @@ class Finding:
     _quote: Quote | None = field(default=None, repr=False, compare=False)
     _public: tuple[str, ...] = field(default=(), repr=False, compare=False)
     _blame: Blame = field(default="nobody", repr=False, compare=False)
+    # How the engine came to it: the rule's name, its `Tier` (0 until then), and the rules that lost.
     _rule: str | None = field(default=None, repr=False, compare=False)
-    _tier: int | None = field(default=None, repr=False, compare=False)
-    _outranked: tuple[str, ...] = field(default=(), repr=False, compare=False)  # Rules' names.
+    _tier: int = field(default=0, repr=False, compare=False)
+    _outranked: tuple[str, ...] = field(default=(), repr=False, compare=False)
     _local: Wording | None = field(default=None, repr=False, compare=False)
     _change: Change | None = field(default=None, repr=False, compare=False)
     _stage: str | None = field(default=None, repr=False, compare=False)

@@ -95,9 +95,7 @@ class Run:
     advancing: bool | None = None  # Whether it was still doing work when time ran out.
     reading: bool = False  # Whether that work was reading files.
     stopped: bool = False
-    since_pause_s: float | None = (
-        None  # If the check itself was paused: how long it ran after that.
-    )
+    since_pause_s: float | None = None  # If the check itself was paused: how long it ran since.
     unkillable: bool = False
     output: str = ""  # The start and the end of all else that the process printed.
 

@@ -210,7 +210,7 @@ class Cause:
             _public=declared_public(summary, step, command or "", alternative or ""),
             _change=change,
             _blame=blame or self._blame_for(action),
-            _tier=Tier.PROVED if proved else None,
+            _tier=Tier.PROVED if proved else 0,
         )
 
     def _blame_for(self, action: str | None) -> Blame:
