@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from kernodeck._discovery import downloads, jupyter, places, trust
-from kernodeck._discovery.places import prefix_of as prefix_of
+from kernodeck._discovery.places import prefix_of
 from kernodeck._model.facts import Torch
 from kernodeck._model.loading import load
 from kernodeck._model.plan import KERNEL_ORIGIN, Target

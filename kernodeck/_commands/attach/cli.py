@@ -5,9 +5,7 @@ from typing import Any
 
 import click
 
-from kernodeck._check.build_report import overruled
 from kernodeck._commands.attach import render
-from kernodeck._formats import json
 from kernodeck._jobs.attaching.report import report_on
 from kernodeck._jobs.attaching.watch import watch
 from kernodeck._reports.secrets import without_secrets
@@ -40,14 +38,10 @@ def command(pid: int, seconds: int, **given: Any) -> None:
             job = watch(pid, seconds, cancel)
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED.exit_code)
-    report = report_on(without_secrets(job))
-    if failure := checking.save(lambda: report.to_dict(details=wanted.details), wanted):
-        report = overruled(report, failure)
-    terminal = Terminal(wanted.form)
-    if terminal.wants_text:
-        terminal.write(
-            render.header(pid, seconds, terminal.style) + render.render(report, terminal.style)
-        )
-    else:
-        terminal.write(json.render(report.to_dict(details=wanted.details)))
-    terminal.exit(report.exit_code)
+    checking.deliver(
+        report_on(without_secrets(job)),
+        wanted,
+        Terminal(wanted.form),
+        lambda report, style: render.header(pid, seconds, style) + render.render(report, style),
+        lambda report, wanted: report.to_dict(details=wanted.details),
+    )

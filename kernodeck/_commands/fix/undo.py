@@ -108,7 +108,7 @@ def _prefix(report: Report) -> str:
     if evidence.python.prefix:
         return real_path(evidence.python.prefix)
     # A fix that was cut off can leave an interpreter that does not start.
-    from kernodeck._discovery.environments import prefix_of
+    from kernodeck._discovery.places import prefix_of
 
     python = os.path.abspath(evidence.target.python)
     return python if os.path.isdir(python) else prefix_of(python)
