@@ -142,10 +142,25 @@ def was_excused(traceback: Traceback, loose: list[Line]) -> bool:
 
 
 def was_of_a_skipped_part(traceback: Traceback, loose: list[Line]) -> bool:
-    """An application goes on without an add-on that it cannot load."""
+    """An application goes on without an add-on that it cannot load, and a package without a part."""
     at = bisect(loose, traceback.start.number, key=lambda line: line.number)
     near = [*traceback.chain[-1].lines, *loose[max(0, at - 2) : at + 4]]
-    return any(_SKIPPED_PART.search(line.text) for line in near)
+    is_said = any(_SKIPPED_PART.search(line.text) for line in near)
+    return is_said or _was_logged_by_an_import(traceback, loose[max(0, at - 1) : at])
+
+
+def _was_logged_by_an_import(traceback: Traceback, before: list[Line]) -> bool:
+    """A package's top-level code has caught it: the frames start there, under the logged message.
+
+    Without that line it may be a script that was run from among the packages.
+    """
+    raised = traceback.chain[-1]
+    if not (raised.frames and traceback.start.text.startswith("Traceback")):
+        return False
+    outermost, message = raised.frames[-1], raised.lines[0].text.partition(": ")[2].strip()
+    if outermost.function != "<module>" or not packages.is_installed(outermost.file):
+        return False
+    return bool(message) and any(line.text.rstrip().endswith(message) for line in before)
 
 
 def _was_caught_in_passing(traceback: Traceback) -> bool:

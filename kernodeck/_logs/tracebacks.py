@@ -35,6 +35,11 @@ _EXCEPTION = re.compile(
     r"(?::(?: |$)|$)"
 )
 _ANY_TYPE = re.compile(r"^(?P<type>(?:[a-z_]\w{0,60}\.){1,8}(?:[A-Z]\w{0,60}|error|timeout)): ")
+# Any class can be raised. Such a name counts only in the column where Python would print it.
+_ANY_CLASS = re.compile(
+    r"(?P<type>(?:\w{1,60}\.){1,8}[A-Z]\w{0,60}|(?:[A-Z]{1,9}[a-z\d]{1,30}){2,8})(?:: |$)", re.ASCII
+)
+FRAME_INDENT = 2
 # ComfyUI shows a message without its type, and the frames after it.
 _ANNOUNCED = re.compile(
     r"Error occurred when executing|Exception during processing|Exception Message"
@@ -198,7 +203,9 @@ class _Reader:
 
     def _exception_in(self, line: Line, text: str) -> str | None:
         in_traceback = self._frames is not None
-        found = _EXCEPTION.match(text) or (_ANY_TYPE.match(text) if in_traceback else None)
+        found = _EXCEPTION.match(text)
+        if not found and in_traceback:
+            found = _ANY_TYPE.match(text) or self._any_class_in(line, text)
         if not found or "Warning" in text[: found.end()]:
             return None
         quoted = re.search(r"\b(?:except|raise|class|if|print)\b|^\d+ |#", text[: found.start(1)])
@@ -208,6 +215,12 @@ class _Reader:
         if not in_traceback and self._message and line.text[:1].isspace():
             return None  # An indented line belongs to the message before it.
         return found["type"]
+
+    def _any_class_in(self, line: Line, text: str) -> re.Match[str] | None:
+        follows_a_frame = (
+            self._shown and _column(self._shown[-1][0]) == _column(line) + FRAME_INDENT
+        )
+        return _ANY_CLASS.match(text) if follows_a_frame else None
 
     def _raise(self, line: Line, name: str) -> None:
         if self._frames is None:
@@ -219,6 +232,10 @@ class _Reader:
         self.tracebacks[-1].chain.append(self._message)
         self.tracebacks[-1].numbers.update(self._frame_lines, [line.number])
         self._frames = self._link = None
+
+
+def _column(line: Line) -> int:
+    return len(line.prefix) + len(line.text) - len(line.text.lstrip())
 
 
 def _opens_frames(text: str) -> bool:

@@ -35,6 +35,7 @@ _RELAYS = re.compile(
     r"|/numpy/__init__\.py$|/utils/import_utils\.py$|/configuration_utils\.py$|/utils/_validators\.py$"
     r"|/utils/generic\.py$|/utils/deprecation\.py$|/utilities/argparse\.py$"
 )
+_GENERATED = ("<template>", "<eval_with_key>", "<attrs generated", "<decorator-gen", "<__array_")
 
 
 class Owner(NamedTuple):
@@ -156,8 +157,10 @@ def _cloned_package(folders: list[str]) -> str | None:
 
 
 def is_generated(frame: Frame) -> bool:
-    """A function that a library made from a string, as dataclasses and unsloth do."""
-    return frame.file == "<string>" and frame.function != "<module>"
+    """Code that a library made from a string, as dataclasses, Jinja and torch.fx do."""
+    if frame.file == "<string>":
+        return frame.function != "<module>"  # That is the code of `python -c`.
+    return frame.file.startswith(_GENERATED)
 
 
 def callers(frames: Iterable[Frame]) -> list[Owner]:

@@ -18,6 +18,7 @@ from tests.explain.support import (
     first,
     of_rank,
     traceback,
+    uncaught,
 )
 
 CAUSE = "\nThe above exception was the direct cause of the following exception:\n\n"
@@ -462,3 +463,33 @@ def test_torchs_warning_about_an_absent_numpy_is_no_conflict():
     failed = "numpy.core.multiarray failed to import"
     assert "package_conflict" not in codes_in(f"UserWarning: Failed to initialize NumPy: {failed}")
     assert "package_conflict" in codes_in(f"ImportError: {failed}")
+
+
+@pytest.mark.parametrize("prefix", ["", "[rank1]: "])
+@pytest.mark.parametrize(
+    ("ending", "raised"),
+    [
+        ("bdb.BdbQuit", "BdbQuit"),
+        ("click.exceptions.Abort", "Abort"),
+        ("BadRecipe: no such stage", "BadRecipe"),
+        ("Epoch: 3\nKeyError: 'a'", "KeyError"),
+        ("    self.Model\nKeyError: 'a'", "KeyError"),
+    ],
+)
+def test_an_exception_of_any_name_is_known_by_its_column(prefix, ending, raised):
+    (found,) = tracebacks_in(lines_of(textwrap.indent(traceback(ending), prefix)))
+    assert [(one.error.type, len(one.frames)) for one in found.chain] == [(raised, 1)]
+
+
+def test_an_error_that_a_package_logs_as_it_is_imported_ends_nothing():
+    printed = uncaught("TypeError: no version", f"{SITE}/gizmo/native.py", f"{SITE}/gizmo/probe.py")
+    logged = f"Gizmo has no kernels: no version\n{printed}Generating\n"
+    assert [finding.severity for finding in explain(logged).findings] == ["warning"]
+    assert first(f"Starting\n{printed}Generating\n").severity == "error"
+    assert first(logged.replace(SITE, "/app")).severity == "error"
+
+
+@pytest.mark.parametrize("file", ["<template>", "<eval_with_key>.3"])
+def test_generated_code_is_not_the_programs_own(file):
+    log = uncaught("TypeError: bad operand", "/app/train.py", f"{SITE}/jinja2/environment.py", file)
+    assert (first(log).confidence, "own code" in first(log).summary) == ("unknown", False)
