@@ -8,13 +8,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from packaging.requirements import Requirement
-
 from kernodeck._fix.packages import Package
 from kernodeck._model.facts import Python
+from kernodeck._packages.pins import normalized
 from kernodeck._packages.requirement_lines import in_force, is_met, pin_of
 from probe_worker import files
-from probe_worker.stages.requirements import RUNTIMES, normalized
+from probe_worker.stages.requirements import RUNTIMES
 
 REQUIRES = re.compile(r"^Requires-Dist: *(.+)", re.M)
 
@@ -34,7 +33,7 @@ def find(prefix: str, installed: Mapping[str, Package], python: Python) -> list[
             continue  # The libraries of a replaced build stay behind, and nothing uses them.
         for requirement in in_force(requirement_lines(prefix, package), python):
             version = versions.get(normalized(requirement.name))
-            if version is None or rules_out(requirement, version):
+            if version is None or not is_met(requirement, version):
                 conflicts.append(Conflict(name, pin_of(requirement), version))
     return conflicts
 
@@ -42,10 +41,3 @@ def find(prefix: str, installed: Mapping[str, Package], python: Python) -> list[
 def requirement_lines(prefix: str, package: Package) -> list[str]:
     metadata = (files.read(prefix, package.metadata, "METADATA") or "").replace("\r\n", "\n")
     return REQUIRES.findall(metadata.partition("\n\n")[0])
-
-
-def rules_out(requirement: Requirement, version: str) -> bool:
-    try:
-        return not is_met(requirement, version)
-    except ValueError:
-        return False  # A version that is not in the standard form cannot be compared.

@@ -76,9 +76,8 @@ def _is_misleading(name: str) -> bool:
 def confined(steps: Sequence[Arguments], evidence: Evidence) -> list[Arguments]:
     """The steps as they are to be run. It raises `Unusable` if one could install elsewhere."""
     prefix, env = real_path(evidence.python.prefix or ""), variables(evidence)
-    project = _project(evidence)
+    project, python = _project(evidence), real_path(evidence.python.executable or "")
     tools = set(map(tool_of, steps))
-    python = real_path(evidence.python.executable or "")
     _check_python([python, "-c", WHERE, "pip" if "pip" in tools else "other"], prefix, env)
     if any(tool_of(step) in ("uv", "pixi") and "pip" in step[1:4] for step in steps):
         check_uv(evidence)

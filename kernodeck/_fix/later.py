@@ -13,7 +13,7 @@ from kernodeck._fix.snapshot import Record, Unusable
 from kernodeck._model.facts import Python
 from kernodeck._model.text import listed
 from kernodeck._packages.pins import name_of
-from kernodeck._packages.requirement_lines import in_force, pin_of
+from kernodeck._packages.requirement_lines import in_force, is_met, pin_of
 
 EXTRA = re.compile(r"""extra *== *["']([^"']+)["']""")
 ALWAYS = "python_version >= '0'"
@@ -70,8 +70,8 @@ def _is_same(present: Package, known: Package | None) -> bool:
 
 def _breaks(requirement: Requirement, old: str, new: str) -> bool:
     # conda's versions end with the build's name.
-    was, is_now = (conflicts.rules_out(requirement, v.partition("-")[0]) for v in (old, new))
-    return was and not is_now
+    held, holds = (is_met(requirement, version.partition("-")[0]) for version in (old, new))
+    return holds and not held
 
 
 def _key(name: str) -> str:
@@ -102,8 +102,7 @@ def _needs(
             yield from ((other, None) for other in wanted)
     if package.origin.startswith("conda") or "://" in package.origin:
         # If conda installed it, conda's record of it has to stay too.
+        listing = ownership.listing(package)
         for other, candidate in now.items():
-            if candidate.by_conda and ownership.listing(package) in ownership.files(
-                prefix, [candidate]
-            ):
+            if candidate.by_conda and listing in ownership.files(prefix, [candidate]):
                 yield other, None

@@ -84,12 +84,12 @@ def own_builds(prefix: str) -> dict[str, str]:
 
 
 def differences(before: Mapping[str, Package], after: Mapping[str, Package]) -> list[Difference]:
-    def version(packages: Mapping[str, Package], name: str) -> str | None:
-        return packages[name].version if name in packages else None
+    old, new = ({name: one.version for name, one in side.items()} for side in (before, after))
+    return version_differences(old, new)
 
-    pairs = (
-        Difference(n, version(before, n), version(after, n)) for n in sorted({*before, *after})
-    )
+
+def version_differences(before: Mapping[str, str], after: Mapping[str, str]) -> list[Difference]:
+    pairs = (Difference(n, before.get(n), after.get(n)) for n in sorted({*before, *after}))
     return [pair for pair in pairs if pair.before != pair.after]
 
 

@@ -18,9 +18,8 @@ def offer(report: Report) -> tuple[str, str] | None:
     """The sentence and the command with which a check mentions `kernodeck fix`, if it applies."""
     evidence, finding = report._evidence, next(iter(fixable(report)), None)
     if finding and not why_not(finding, evidence):
-        which = (
-            "this next step" if len(report.findings) == 1 else f"the next step of {finding.code}"
-        )
+        is_alone = len(report.findings) == 1
+        which = "this next step" if is_alone else f"the next step of {finding.code}"
         return f"kernodeck can take {which} for you. {SAFEGUARDS}", fix_command(evidence)
     if report.code in SEARCHED and evidence.plan.imports and not why_not_here(evidence):
         return SEARCH, fix_command(evidence)

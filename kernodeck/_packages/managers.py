@@ -1,7 +1,7 @@
 """Chooses what to install, and with which of the environment's tools, so that the change stays."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from kernodeck._model.change import Change
@@ -16,6 +16,7 @@ from kernodeck._packages.wheels import Wheel
 
 COMPANIONS = ("torchvision", "torchaudio")
 CONDA_TORCH = ("pytorch", "pytorch-cpu", "pytorch-gpu", "libtorch", *COMPANIONS, "cpuonly")
+WITHOUT_A_MANIFEST = ("pip", "uv", "conda")
 REPLACE_ONLY = ("--force-reinstall", "--no-deps")
 
 
@@ -37,10 +38,8 @@ class Manager:
         if not tag and all(map(self._is_locked_and_absent, pins)):
             return self._as_locked(pins)
         manager = self._env.manager
-        if manager == "uv-project" and tag:
-            return self._tools.uv_project(pins, tag)
         if manager == "uv-project":  # `uv run` undoes any install by hand.
-            return self._tools.uv_add(pins)
+            return self._tools.uv_project(pins, tag) if tag else self._tools.uv_add(pins)
         if manager == "poetry":
             return self._tools.poetry(pins, tag)
         if manager == "pixi" and tag:
@@ -54,10 +53,9 @@ class Manager:
         return self._tools.pip([words], _requirements(words))
 
     def conda_install(self, *words: str) -> Change:
-        steps = self._tools.pixi_add(*words) if self._env.manager == "pixi" else []
-        return self._tools.change(
-            steps or [self._tools.conda("install", *words)], _requirements(words)
-        )
+        by_pixi = self._env.manager == "pixi"
+        steps = self._tools.pixi_add(*words) if by_pixi else [self._tools.conda("install", *words)]
+        return self._tools.change(steps, _requirements(words))
 
     def install_wheel(self, wheel: Wheel, companions: Iterable[str]) -> Change:
         """Replace the build. Each pin has its tag, or the installed build would satisfy it."""
@@ -68,19 +66,16 @@ class Manager:
         if env.manager == "pixi" and by_conda:
             return self._tools.pixi_by_manifest(pins, wheel.tag, by_conda)
         change = self._install_build(pins, wheel.tag, by_conda)
-        if env.manager not in ("pip", "uv", "conda"):
+        if env.manager not in WITHOUT_A_MANIFEST:
             return change
         if overwritten := self._overwritten(wheel):
             repair = (*REPLACE_ONLY, *overwritten)
             change = self._tools.pip([repair, *self._pip_passes(pins, by_conda)], pins, wheel.tag)
         if by_conda:
             remove = self._tools.change([self._tools.conda("remove", "--force", *by_conda)], ())
-            rehearsal = self._tools.pip(
-                [("--dry-run", "--ignore-installed", *pins)], pins, wheel.tag
-            ).steps
-            change = replace(
-                self._tools.joined(remove, change), removals=by_conda, rehearsal=rehearsal
-            )
+            dry_run = self._tools.pip([("--dry-run", "--ignore-installed", *pins)], pins, wheel.tag)
+            change = self._tools.joined(remove, change)
+            return replace(change, removals=by_conda, rehearsal=dry_run.steps)
         return change
 
     def install_companion(self, wheel: Wheel, name: str) -> Change:
@@ -97,7 +92,7 @@ class Manager:
     def install_project(self, after: Change | None = None) -> Change | None:
         """What its requirements.txt lists. A project with a manifest has its own tool for that."""
         file, lines = self._e.requirements.project.file, project.requirements(self._e).values()
-        if not (file and file.endswith(".txt") and self._env.manager in ("pip", "uv", "conda")):
+        if not (file and file.endswith(".txt") and self._env.manager in WITHOUT_A_MANIFEST):
             return None
         words = ("-r", Secret(file, "requirements.txt"))
         change = self._tools.pip([words], list(map(pin_of, lines)), is_prepared=bool(after))
@@ -133,13 +128,12 @@ class Manager:
 
     def _install_build(self, pins: Sequence[str], tag: str | None, spared: Sequence[str]) -> Change:
         """Install, and replace what has the right version but is of another build."""
-        if self._env.manager in ("pip", "uv", "conda"):
+        if self._env.manager in WITHOUT_A_MANIFEST:
             return self._tools.pip(self._pip_passes(pins, spared), pins, tag)
         change = self.install(*pins, tag=tag)
-        lookalikes = self._lookalikes(pins, spared)
-        return (
-            self._tools.joined(change, self._reinstall(lookalikes, tag)) if lookalikes else change
-        )
+        if lookalikes := self._lookalikes(pins, spared):
+            return self._tools.joined(change, self._reinstall(lookalikes, tag))
+        return change
 
     def _pip_passes(self, pins: Sequence[str], spared: Sequence[str]) -> list[Sequence[str]]:
         lookalikes = self._lookalikes(pins, spared)
@@ -189,12 +183,11 @@ class Manager:
 
     def _reinstall(self, requirements: Sequence[str], tag: str | None) -> Change:
         env, names = self._env, [name_of(requirement) for requirement in requirements]
-        versions: Mapping[str, str] = env.packages
+        versions, conda_names = env.packages, self._conda_names
         pins = [
             f"{name}=={versions[name]}" if name in versions and "==" not in given else given
             for name, given in zip(names, requirements, strict=True)
         ]
-        conda_names = self._conda_names
         if env.manager == "pixi":
             each = (conda_names.get(name, name) for name in names)
             return self._tools.change([self._tools.pixi_reinstall(*each)], pins)

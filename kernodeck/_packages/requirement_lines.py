@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from kernodeck._model.facts import Python
 from kernodeck._packages.pins import without_tags
@@ -50,8 +50,14 @@ def is_met(requirement: "Requirement", version: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def admits(pin: str, version: str) -> bool:
-    """The build's tag is left out: metadata does not always have it. A nightly is not judged."""
-    found = Version(version)
+    """The build's tag is left out: metadata does not always have it.
+
+    A nightly is not judged, nor is a version that is not in the standard form.
+    """
+    try:
+        found = Version(version)
+    except InvalidVersion:
+        return True
     allowed = parsed(without_tags(pin)).specifier
     return found.is_prerelease or allowed.contains(found.public)
 

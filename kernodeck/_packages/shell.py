@@ -34,13 +34,12 @@ def arguments(words: Iterable[Word]) -> tuple[str, ...]:
 def quote(word: str, shell: Shell) -> str:
     if printable(word) != word and shell != "cmd":
         return _escaped(word, shell)
+    if shell in ("powershell", "cmd") and re.fullmatch(r"[\w:\\/.+=-]+", word, re.ASCII):
+        return word
     if shell == "powershell":
-        plain = re.fullmatch(r"[\w:\\/.+=-]+", word, re.ASCII)
-        return word if plain else "'" + re.sub("(['\u2018-\u201b])", r"\1\1", word) + "'"
-    if shell == "cmd":
-        plain = re.fullmatch(r"[\w:\\/.+=-]+", word, re.ASCII)
-        # Quotes do not stop %NAME%, and a caret works only outside them.
-        return word if plain else '"' + word.replace('"', '""').replace("%", '"^%"') + '"'
+        return "'" + re.sub("(['\u2018-\u201b])", r"\1\1", word) + "'"
+    if shell == "cmd":  # Quotes do not stop %NAME%, and a caret works only outside them.
+        return '"' + word.replace('"', '""').replace("%", '"^%"') + '"'
     if shell == "fish" and "\\" in word:
         return "'" + re.sub(r"(['\\])", r"\\\1", word) + "'"
     return shlex.quote(word).replace("!", "\\!") if shell == "csh" else shlex.quote(word)

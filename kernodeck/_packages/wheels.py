@@ -1,6 +1,5 @@
 """Chooses the published PyTorch build that fits a machine, or says what stands in the way."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +7,11 @@ from kernodeck._gpu import tables
 from kernodeck._gpu.tables import numbers
 
 MACHINES = {"x86_64": "x86_64", "AMD64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
+FIRST_RELEASES: dict[tuple[str, str | None], dict[str, str]] = {
+    ("Linux", "x86_64"): {"cpu": "0", "cuda": "0", "rocm": "0", "xpu": "2.6"},
+    ("Linux", "aarch64"): {"cpu": "2.6", "cuda": "2.9"},
+    ("Windows", "x86_64"): {"cpu": "0", "cuda": "0", "xpu": "2.6"},
+}
 
 
 @dataclass(frozen=True)
@@ -96,36 +100,26 @@ def obstacle(needs: Needs) -> tuple[str, Wheel | None]:
     return "gpu" if choose(replace(bare, capabilities=(), gfx=())) else "platform", None
 
 
-def _published(row: dict[str, Any], needs: Needs) -> Iterator[Wheel]:
-    version, backend = numbers(row["torch"]), needs.backend
+def _published(row: dict[str, Any], needs: Needs) -> list[Wheel]:
+    if not _is_published(numbers(row["torch"]), needs):
+        return []
+    if needs.backend == "cuda":
+        return [Wheel(row, "cu" + cuda.replace(".", ""), cuda) for cuda in row["cuda"]]
+    if needs.backend == "rocm":
+        return [Wheel(row, f"rocm{rocm}") for rocm in row["rocm"]]
+    return [Wheel(row, None if needs.system == "Darwin" else needs.backend)]
+
+
+def _is_published(version: tuple[int, ...], needs: Needs) -> bool:
     system, machine = needs.system or "Linux", MACHINES.get(needs.machine or "x86_64")
-    platform = (system, machine)
-    if needs.musl:
-        return
+    if needs.musl or (system, version) == ("Windows", (2, 4, 0)):  # That one lacks a DLL.
+        return False
     if version >= (2, 15):  # Only one wheel of these releases is known.
-        if (needs.system, machine, backend) == ("Linux", "x86_64", "cuda"):
-            yield from (_cuda_wheel(row, cuda) for cuda in row["cuda"])
-    elif system == "Darwin":
-        if backend in ("mps", "cpu") and (machine == "aarch64" or version <= (2, 2, 2)):
-            yield Wheel(row)
-    elif platform == ("Linux", "aarch64"):
-        if backend == "cuda" and version >= (2, 9):
-            yield from (_cuda_wheel(row, cuda) for cuda in row["cuda"])
-        elif backend == "cpu" and version >= (2, 6):
-            yield Wheel(row, "cpu")
-    elif platform in (("Linux", "x86_64"), ("Windows", "x86_64")):
-        if system == "Windows" and version == (2, 4, 0):
-            return  # It lacks a DLL that it needs.
-        if backend == "cuda":
-            yield from (_cuda_wheel(row, cuda) for cuda in row["cuda"])
-        elif backend == "rocm" and system == "Linux":
-            yield from (Wheel(row, f"rocm{rocm}") for rocm in row["rocm"])
-        elif backend == "cpu" or (backend == "xpu" and version >= (2, 6)):
-            yield Wheel(row, backend)
-
-
-def _cuda_wheel(row: dict[str, Any], cuda: str) -> Wheel:
-    return Wheel(row, "cu" + cuda.replace(".", ""), cuda)
+        return (needs.system, machine, needs.backend) == ("Linux", "x86_64", "cuda")
+    if system == "Darwin":
+        return needs.backend in ("mps", "cpu") and (machine == "aarch64" or version <= (2, 2, 2))
+    first = FIRST_RELEASES.get((system, machine), {}).get(needs.backend)
+    return first is not None and version >= numbers(first)
 
 
 def _fits(wheel: Wheel, needs: Needs) -> bool:

@@ -19,7 +19,6 @@ from kernodeck._fix.search.states import Constraints
 from kernodeck._fix.search.strategy import Proof
 from kernodeck._fix.snapshot import Record, Snapshot, Unusable, content, write_manifest
 from kernodeck._model.change import Arguments
-from kernodeck._model.evidence import Evidence
 from kernodeck._model.report import Report
 from kernodeck._model.text import listed
 from kernodeck._packages.packages import normalized
@@ -29,15 +28,9 @@ from kernodeck._packages.shell import real_path
 
 class Applier:
     def __init__(
-        self,
-        goal: Goal,
-        evidence: Evidence,
-        constraints: Constraints,
-        history: History,
-        dialogue: Dialogue,
-        run: str,
+        self, goal: Goal, constraints: Constraints, history: History, dialogue: Dialogue, run: str
     ) -> None:
-        self._goal, self._evidence, self._constraints = goal, evidence, constraints
+        self._goal, self._evidence, self._constraints = goal, constraints.evidence, constraints
         self._history, self._run = history, run
         self._dialogue, self._cancel = dialogue, dialogue.cancel
 
@@ -47,8 +40,8 @@ class Applier:
         """The attempt as it ended, with the report on the changed environment if there is one."""
         dialogue, prefix, evidence = self._dialogue, self._history.prefix, self._evidence
         environment, style, start = evidence.environment, dialogue.style, self._constraints.start
-        change = remedy.change_for(proof, self._constraints, evidence)
-        expected = remedy.differences(start, proof)
+        change = remedy.change_for(proof, self._constraints)
+        expected = packages.version_differences(start.versions, proof.versions)
         project = manifests.files_of(environment)
         rewrite = manifests.rewritten(environment, change.edit) if change.edit else None
         dialogue.show(render.proposal(attempt.code, change, expected, project, rewrite, style))
@@ -69,11 +62,14 @@ class Applier:
         now = manifests.rewritten(environment, change.edit) if change.edit else None
         if packages.installed(prefix) != start.installed or now != rewrite:
             raise Unusable("The environment changed after it was checked. Run the command again.")
-        about = Record(
-            run=self._run, code=attempt.code, packages=start.installed, manifests=project
-        )
         words = {name_of(word) for step in steps for word in step}
-        about = replace(about, asked_for=tuple(sorted(filter(None, words))))
+        about = Record(
+            run=self._run,
+            code=attempt.code,
+            packages=start.installed,
+            manifests=project,
+            asked_for=tuple(sorted(filter(None, words))),
+        )
         snapshot = self._take_snapshot(about, rewrite)
         if snapshot is None or not self._install(snapshot, rewrite, steps):
             undone = self._put_back(snapshot) if snapshot else None

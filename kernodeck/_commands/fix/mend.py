@@ -12,7 +12,7 @@ from kernodeck._fix import destination, installer
 from kernodeck._fix.history import History
 from kernodeck._fix.outcome import Attempt, Outcome, Result
 from kernodeck._fix.packages import Difference
-from kernodeck._fix.search import project, resolver
+from kernodeck._fix.search import resolver
 from kernodeck._fix.search.copy import Copy
 from kernodeck._fix.search.errors import Impossible, Interrupted, Obstacle
 from kernodeck._fix.search.failure import Failure
@@ -88,9 +88,8 @@ class Mender:
         self._met.append(failure)
         if failure.edit:
             dialogue.show(render_search.edit(failure, dialogue.style))
-        found = project.find(start.prefix, evidence.python)
         has_uv = resolver.can_run(start.prefix, self._cancel)
-        constraints = Constraints(evidence, start, found, self._replaceable, has_uv)
+        constraints = Constraints(evidence, start, self._replaceable, has_uv)
         attempt = self._attempt(failure, constraints, result)
         if attempt:
             result.attempts.append(attempt)
@@ -137,9 +136,7 @@ class Mender:
             dialogue.show_lines([] if any(idea.step for idea in candidates) else staying)
             return replace(attempt, outcome=proof)
         self._wants_a_step = proof.state.step is None
-        applier = Applier(
-            self._goal, self._evidence, constraints, self._history, dialogue, self._run
-        )
+        applier = Applier(self._goal, constraints, self._history, dialogue, self._run)
         attempt, after = applier.apply(attempt, failure, proof)
         result.after = after if attempt.kept and after else result.after
         return attempt
@@ -159,9 +156,7 @@ class Mender:
         dialogue.show("")
         try:
             copy = Copy(self._evidence.python, history.copy, self._cancel)
-            lab = Lab(
-                self._goal, self._evidence, constraints, copy, self._cancel, history.note_installer
-            )
+            lab = Lab(self._goal, constraints, copy, self._cancel, history.note_installer)
             search = Search(Trials(failure, lab, on_start, on_end))
             proof = search.run()
         except (Obstacle, Impossible, LaunchError, OSError) as error:
@@ -183,15 +178,14 @@ class Mender:
             installer.located([(manager.removesuffix("-project"),)])
 
     def _lock(self) -> None:
-        if not self._is_locked:
-            try:
-                self._held.enter_context(self._history.locked())
-            except OSError as error:
-                raise Unusable(
-                    f"{self._history.folder} cannot be written: {error.strerror}."
-                ) from None
-            self._is_locked = True
-            self._refuse_an_unfinished_fix()
+        if self._is_locked:
+            return
+        try:
+            self._held.enter_context(self._history.locked())
+        except OSError as error:
+            raise Unusable(f"{self._history.folder} cannot be written: {error.strerror}.") from None
+        self._is_locked = True
+        self._refuse_an_unfinished_fix()
 
     def _refuse_an_unfinished_fix(self) -> None:
         """What a killed installer left half done is no ground to build on."""

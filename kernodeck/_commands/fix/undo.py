@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 from kernodeck._commands.fix import render, render_undo
 from kernodeck._commands.fix.dialogue import Dialogue
+from kernodeck._discovery.places import prefix_of
 from kernodeck._fix import later, packages, processes
 from kernodeck._fix.history import History
 from kernodeck._fix.outcome import Attempt, Outcome, Result, Undone
@@ -108,8 +109,6 @@ def _prefix(report: Report) -> str:
     if evidence.python.prefix:
         return real_path(evidence.python.prefix)
     # A fix that was cut off can leave an interpreter that does not start.
-    from kernodeck._discovery.places import prefix_of
-
     python = os.path.abspath(evidence.target.python)
     return python if os.path.isdir(python) else prefix_of(python)
 

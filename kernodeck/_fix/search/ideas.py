@@ -9,7 +9,6 @@ from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 
-from kernodeck._fix.conflicts import rules_out
 from kernodeck._fix.search.errors import Impossible
 from kernodeck._fix.search.failure import Failure
 from kernodeck._fix.search.inventory import Inventory
@@ -86,7 +85,7 @@ class Ideas:
             name: pin_of(requirement)
             for name, requirement in project.requirements.items()
             if self._may_move(name)
-            and (rules_out(requirement, versions[name]) if name in versions else may_be_absent)
+            and (project.forbids(name, versions[name]) if name in versions else may_be_absent)
         }
         if unmet:
             label = f"Install what {project.path} asks for"

@@ -18,7 +18,6 @@ from kernodeck._fix.search.process import capture
 from kernodeck._fix.search.resolver import Resolver
 from kernodeck._fix.search.states import Constraints, State, Wishes, is_of_the_build
 from kernodeck._model.change import Change
-from kernodeck._model.evidence import Evidence
 from kernodeck._model.report import Report
 from kernodeck._packages.packages import is_public, module_named
 from kernodeck._packages.pins import name_of
@@ -37,15 +36,14 @@ class Lab:
     def __init__(
         self,
         goal: Goal,
-        evidence: Evidence,
         constraints: Constraints,
         copy: Copy,
         cancel: threading.Event,
         on_installer: Callable[[int], None],
     ) -> None:
-        self.goal, self._evidence, self.constraints = goal, evidence, constraints
+        self.goal, self._evidence, self.constraints = goal, constraints.evidence, constraints
         self._copy, self._cancel, self._on_installer = copy, cancel, on_installer
-        self.resolver = Resolver(evidence, constraints.start, copy, cancel)
+        self.resolver = Resolver(self._evidence, constraints.start, copy, cancel)
         self.orphans: dict[State, list[str]] = {}  # What each state has to do without.
         self.versions: dict[State, Mapping[str, str]] = {}
         self.reports: dict[State, Report] = {}  # The goal's, wherever it has run.
@@ -116,9 +114,8 @@ class Lab:
             self.resolver.uninstall(orphans)
             self.orphans[state] += orphans
         if broken:
-            raise Impossible(
-                f"it would break {broken[0].package}, which needs {broken[0].requirement}"
-            )
+            first = broken[0]
+            raise Impossible(f"it would break {first.package}, which needs {first.requirement}")
         return now
 
     def _take_the_step(self, change: Change) -> None:

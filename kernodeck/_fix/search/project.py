@@ -4,12 +4,11 @@ from dataclasses import dataclass, field
 
 from packaging.requirements import Requirement
 
-from kernodeck._fix.conflicts import rules_out
 from kernodeck._model import requirements as model
 from kernodeck._model.facts import Python
 from kernodeck._model.loading import load
 from kernodeck._packages.packages import normalized
-from kernodeck._packages.requirement_lines import in_force
+from kernodeck._packages.requirement_lines import in_force, is_met
 from probe_worker.stages import project
 
 
@@ -20,7 +19,7 @@ class Project:
     has_own_sources: bool = False
 
     def forbids(self, name: str, version: str) -> bool:
-        return name in self.requirements and rules_out(self.requirements[name], version)
+        return name in self.requirements and not is_met(self.requirements[name], version)
 
 
 def find(prefix: str, python: Python) -> Project:

@@ -2,27 +2,18 @@
 
 from dataclasses import replace
 
-from kernodeck._fix.packages import Difference
-from kernodeck._fix.search.inventory import Inventory
 from kernodeck._fix.search.project import Project
 from kernodeck._fix.search.states import Constraints
 from kernodeck._fix.search.strategy import Proof
 from kernodeck._model.change import Change
-from kernodeck._model.evidence import Evidence
 from kernodeck._model.text import shareable
 from kernodeck._packages.managers import Manager
 from kernodeck._packages.packages import module_named
 from kernodeck._packages.tool_commands import ToolCommands
 
 
-def differences(start: Inventory, proof: Proof) -> list[Difference]:
-    names = sorted({*start.versions, *proof.versions})
-    pairs = (Difference(n, start.versions.get(n), proof.versions.get(n)) for n in names)
-    return [pair for pair in pairs if pair.before != pair.after]
-
-
-def change_for(proof: Proof, constraints: Constraints, evidence: Evidence) -> Change:
-    start, project = constraints.start, constraints.project
+def change_for(proof: Proof, constraints: Constraints) -> Change:
+    evidence, start, project = constraints.evidence, constraints.start, constraints.project
     known = replace(evidence.requirements, installed=start.versions)
     evidence = replace(evidence, requirements=known)
     tools = ToolCommands(evidence)

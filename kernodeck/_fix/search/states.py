@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from kernodeck._fix import packages
 from kernodeck._fix.conflicts import Conflict
+from kernodeck._fix.search import project
 from kernodeck._fix.search.inventory import Inventory
-from kernodeck._fix.search.project import Project
 from kernodeck._model.change import Change
 from kernodeck._model.evidence import Evidence
 from kernodeck._packages.packages import module_named, normalized
@@ -42,11 +42,11 @@ class Constraints:
         self,
         evidence: Evidence,
         start: Inventory,
-        project: Project,
         replaceable: Collection[str],
         has_a_resolver: bool,
     ) -> None:
-        self.start, self.project, self.has_a_resolver = start, project, has_a_resolver
+        self.evidence, self.start, self.has_a_resolver = evidence, start, has_a_resolver
+        self.project = project.find(start.prefix, evidence.python)
         builds = set(map(normalized, packages.own_builds(start.prefix)))
         self.replaceable = set(map(normalized, replaceable))
         self.own = builds - self.replaceable

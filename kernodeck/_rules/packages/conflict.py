@@ -26,10 +26,6 @@ NO_LOCATION = pattern("(unknown location)")
 MISSPELT = pattern("Did you mean:")
 
 
-def _is_raised_in_own_code(case: Case) -> bool:
-    return any(packages.owner_of(frame.file).kind == "user" for frame in case.error.frames[:1])
-
-
 @PACKAGE_CONFLICT.rule(OPTIONAL, tier=Tier.CIRCUMSTANTIAL)
 def lacks_part_of_a_module(case: Case) -> Findings:
     lack = lack_in(case)
@@ -61,9 +57,8 @@ def lacks_part_of_a_module(case: Case) -> Findings:
         )
     elif innermost == [Owner("package", provider)] or case.text.has(CIRCULAR):
         name = packages.shown(provider)
-        summary = sentence(
-            f"{packages.with_version(case.evidence, provider)} does not find {what}, which should be its own."
-        )
+        installed = packages.with_version(case.evidence, provider)
+        summary = sentence(f"{installed} does not find {what}, which should be its own.")
         step = (
             "Restart Python or the notebook's kernel. If it stays, files of two versions are "
             f"mixed, or a package that it needs is of the wrong version: uninstall {name} and "
@@ -94,7 +89,8 @@ def passes_a_keyword_in_vain(case: Case) -> Findings:
 @PROGRAM_FAILED.rule(only_in_programs=True, tier=Tier.HINTED)
 def lacks_a_name_of_its_own(case: Case) -> Findings:
     found, lack = case.text.first(NO_NAME), lack_in(case)
-    if not (found and lack) or lack.provider or not _is_raised_in_own_code(case):
+    is_own = any(packages.owner_of(frame.file).kind == "user" for frame in case.error.frames[:1])
+    if not (found and lack and is_own) or lack.provider:
         return
     if (path := found.match["path"] or "").endswith(".py") and not case.text.has(CIRCULAR):
         yield PROGRAM_FAILED.finding(

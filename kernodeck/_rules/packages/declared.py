@@ -76,10 +76,8 @@ def unmet_need(
     case: Case, need: Need, confidence: Confidence, severity: Severity | None = None
 ) -> Finding:
     e, module = case.evidence, packages.module_named(need.name)
-    who, pin = (
-        sentence(remedies.with_its_version(e, need.by)),
-        without_tags(pin_of(need.requirement)),
-    )
+    who = sentence(remedies.with_its_version(e, need.by))
+    pin = without_tags(pin_of(need.requirement))
     shown = pin if module else private(pin, "the package that it asks for")
     if need.name in e.requirements.installed:
         has = remedies.with_its_version(e, need.name)

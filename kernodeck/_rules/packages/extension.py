@@ -15,47 +15,19 @@ from kernodeck._rules.packages.fitting import (
 from kernodeck._rules.packages.lacks import lack_in
 from kernodeck._rules.packages.missing import is_compiled_part
 from kernodeck._rules.wording import sentence
-from kernodeck._text.phrases import pattern
+from kernodeck._text.phrases import pattern, pattern_of
 
 EXTENSION_MISMATCH = CAUSES["extension_mismatch"]
 
-OF_TORCH = pattern(
-    ("torchvision::", r"(torchvision)::\w{1,30} does not exist"),
-    (
-        "No such operator",
-        r"no such operator (torchvision|torchaudio|xformers|torch_scatter|torch_sparse)::",
-    ),
-    ("can't load C++/CUDA extensions", "(xformers) can't load"),
-    ("were compiled with different cuda", "pytorch and (torchvision|torchaudio) were compiled"),
-    ("partially initialized module 'torchvision'", "'(torchvision)' has no attribute 'extension'"),
-    "couldn't load custom C++ ops",
-    ("Unknown builtin op: torchvision", "op: (torchvision)::"),
-)
-TORCH_SYMBOL = pattern(
-    (
-        "undefined symbol",
-        r"undefined symbol:? (?:_Z\w{0,6}?\d(?:c10|at|torch|caffe2)|aoti_torch|torch_|THP)",
-    ),
-    ("Library not loaded", r"not loaded: @rpath/lib(?:torch|c10)"),
-    ("Symbol not found", r"symbol not found.{0,40}__Z\w{0,60}?\d(?:c10|at|torch)"),
-)
+OF_TORCH = pattern_of(_knowledge.read("wordings.toml")["built_for_another_torch"]["says"])
+TORCH_SYMBOL = pattern_of(_knowledge.read("wordings.toml")["lacks_a_torch_symbol"]["says"])
 SYMBOL_IN_FILE = pattern(("undefined symbol", r"(\S{1,400}\.so[.\d]{0,12}): undefined symbol"))
 COMPILED_FILE = pattern(
     ("-packages", r"-packages[\\/](\w{1,60})[\w\\/.-]{0,200}\.(?:so|pyd|dylib)\b")
 )
-NO_GPU_OPERATOR = pattern(
-    (
-        "with arguments from the 'CUDA' backend",
-        r"could not run '(torchvision|torchaudio|xformers)::",
-    )
-)
+NO_GPU_OPERATOR = pattern_of(_knowledge.read("wordings.toml")["no_gpu_operator"]["says"])
 WITH_OWN_KERNELS = _knowledge.read("libraries.toml")["with_own_kernels"]
-NOTHING_LOADED = pattern(
-    (
-        "'NoneType' object has no attribute",
-        r"no attribute '\w{0,60}(?:fwd|bwd|forward|backward|cuda|_fp\d\d|kernel)",
-    )
-)
+NOTHING_LOADED = pattern_of(_knowledge.read("wordings.toml")["compiled_part_is_none"]["says"])
 PACKAGE_OF_MODULE: dict[str, str] = _knowledge.read("libraries.toml")["package_of_module"]
 
 
@@ -141,12 +113,9 @@ def compiled_part_is_none(case: Case) -> Findings:
 @EXTENSION_MISMATCH.rule(OPTIONAL, tier=Tier.CIRCUMSTANTIAL)
 def compiled_part_missing(case: Case) -> Findings:
     lack = lack_in(case)
-    if (
-        lack
-        and lack.is_of_module
-        and is_compiled_part(lack.what)
-        and not lack.what.startswith(("torch.", "numpy."))
-    ):
+    if not (lack and lack.is_of_module) or lack.what.startswith(("torch.", "numpy.")):
+        return
+    if is_compiled_part(lack.what):
         top = lack.what.partition(".")[0]
         name = packages.shown(PACKAGE_OF_MODULE.get(top, top))
         yield EXTENSION_MISMATCH.finding(

@@ -52,7 +52,7 @@ def triton_for_torch(case: Case) -> str | None:
     e = case.evidence
     if e.python.system == "Windows":
         pairs = extensions.named("triton").torch_of.items()
-        fitting = (triton for triton, torch in pairs if torch == _minor_of(e.torch.version))
+        fitting = (triton for triton, torch in pairs if torch == minor_of(e.torch.version))
         return next((f"triton-windows=={triton}.*" for triton in fitting), None)
     asked = (need for need in dependents.needs_for(e, "triton") if need.by == "torch")
     return next((pin_of(need.requirement) for need in asked), None)
@@ -63,15 +63,12 @@ def is_for_another_torch(case: Case, module: str) -> bool:
     e = case.evidence
     if module == "triton" and e.python.system != "Windows":
         return False
-    built_for = extensions.named(module).torch_of.get(
-        _minor_of(packages.installed_version(e, module))
-    )
-    return bool(built_for and tables.release(e.torch.version)) and built_for != _minor_of(
-        e.torch.version
-    )
+    release, torch = minor_of(packages.installed_version(e, module)), e.torch.version
+    built_for = extensions.named(module).torch_of.get(release)
+    return bool(built_for and tables.release(torch)) and built_for != minor_of(torch)
 
 
-def _minor_of(version: str | None) -> str:
+def minor_of(version: str | None) -> str:
     return ".".join(map(str, numbers(version)[:2]))
 
 
@@ -100,7 +97,7 @@ def without_a_published_build(case: Case, module: str | None) -> str:
 
 def _for_flash_attn(case: Case) -> str:
     """Its installer looks for a ready file by this tag, and compiles if there is none."""
-    e, torch = case.evidence, _minor_of(case.evidence.torch.version)
+    e, torch = case.evidence, minor_of(case.evidence.torch.version)
     left = f"only compiling is left: uninstall it, and install it again {_compiling(case)}."
     if e.python.system == "Windows" or torch not in extensions.named("flash_attn").ready_for:
         return f"flash-attn publishes no file for this PyTorch and system, so {left}"

@@ -7,15 +7,9 @@ from kernodeck._rules.case import Case
 from kernodeck._rules.cause import Findings, Tier
 from kernodeck._rules.importing.no_wheel import NO_MATCHING_WHEEL, index_was_not_read
 from kernodeck._rules.packages.missing import PACKAGE_MISSING
-from kernodeck._text.phrases import pattern
+from kernodeck._text.phrases import pattern, pattern_of
 
-NOT_FOUND = pattern(
-    ("No matching distribution found for", r"distribution found for ([\w.-]{1,60})"),
-    ("satisfies the requirement", r"version that satisfies the requirement ([\w.-]{1,60})"),
-    ("doesn't have a source distribution or wheel", r"`([\w.-]{1,60})==.{1,300}doesn't have a"),
-    ("there is no version of", r"there is no version of ([\w.-]{1,60})"),
-    ("Unable to find installation candidates", r"candidates for ([\w.-]{1,60})"),
-)
+NOT_FOUND = pattern_of(_knowledge.read("wordings.toml")["no_distribution"]["says"])
 OTHER_PLATFORM = pattern(
     ("is not a supported wheel", r"([\w.]{1,60})-\S{1,200} is not a supported")
 )
@@ -41,9 +35,8 @@ def no_file_of_a_package(case: Case) -> Findings:
         )
     elif (name := case.text.value(NOT_FOUND)) and not index_was_not_read(case):
         name = packages.normalized(name)
-        summary = (
-            f"No release of {_shown(name)} that was asked for fits this Python, platform and index."
-        )
+        shown = _shown(name)
+        summary = f"No release of {shown} that was asked for fits this Python, platform and index."
         step = "Check its name and version, and use a Python version for which it has a wheel."
         if name == "pytorch":
             step = 'For pip, PyTorch is named "torch". Ask for that.'

@@ -51,9 +51,7 @@ class Lack(NamedTuple):
     """Something that the caller expected of another package."""
 
     what: str  # Its dotted name, or `Class.member`, or `function(keyword=)`.
-    provider: (
-        str | None
-    )  # The import name of the package that should have it. Only a module's is known.
+    provider: str | None  # For a part of a module, the import name of its package.
     is_of_module: bool = True
 
 

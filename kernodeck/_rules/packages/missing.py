@@ -42,21 +42,17 @@ ASKED_FOR = pattern(
     ("pip install", r"pip install\s(?:-U |--upgrade )?[`'\"]?([A-Za-z][\w-]{1,40})"),
 )
 XFORMERS_BLOCKED = pattern("No module 'xformers'. Proceeding without it")
+COMPILED_PART = re.compile(
+    r"(?:^|\.)(?:_C\w*|_ext|_\w*cuda\w*|_core)$|_cuda$|^amp_C$|^_ext\.|^_[a-z]\w+$"
+)
+INSISTS = re.compile("requires|is required|metadata|seems to be|Please install")
 ABOUT_A_VERSION = pattern(
     "upgrade", "latest version", "newer version", "but found", "is too old", "your version"
 )
 
 
 def is_compiled_part(module: str) -> bool:
-    return (
-        bool(
-            re.search(
-                r"(?:^|\.)(?:_C\w*|_ext|_\w*cuda\w*|_core)$|_cuda$|^amp_C$|^_ext\.|^_[a-z]\w+$",
-                module,
-            )
-        )
-        and module not in sys.stdlib_module_names
-    )
+    return bool(COMPILED_PART.search(module)) and module not in sys.stdlib_module_names
 
 
 @PACKAGE_MISSING.rule(OPTIONAL, tier=Tier.CIRCUMSTANTIAL)
@@ -78,29 +74,21 @@ def no_such_module(case: Case) -> Findings:
         yield PACKAGE_MISSING.finding("This Python has no pip.", step)
     elif top and top != "torch" and top not in sys.stdlib_module_names:
         # Python names the first part that it cannot find, so with a dot the package is there.
-        in_namespace = packages.is_installed_apart(module)
-        if (module == top or in_namespace or not packages.is_public(top)) and not is_compiled_part(
-            module
-        ):
+        is_absent = module == top or packages.is_installed_apart(module)
+        if (is_absent or not packages.is_public(top)) and not is_compiled_part(module):
             yield missing(case, module)
 
 
 @PACKAGE_MISSING.rule(OPTIONAL, tier=Tier.CIRCUMSTANTIAL)
 def asked_for_by_a_library(case: Case) -> Findings:
-    if not case.has_exception and not re.search(
-        "requires|is required|metadata|seems to be|Please install", _said(case)
-    ):
+    found = case.text.first(ASKED_FOR)
+    if not (found and (case.has_exception or INSISTS.search(found.line.text))):
         return  # Outside an exception, such words are mostly advice.
     if case.text.has(NO_MODULE) or case.text.has(ABOUT_A_VERSION):
         return
     named = (packages.module_named(name.rstrip(".")) for name in case.text.values(ASKED_FOR))
     if module := next((name for name in named if name not in (None, "torch", "pip")), None):
         yield missing(case, module, "likely")
-
-
-def _said(case: Case) -> str:
-    found = case.text.first(ASKED_FOR)
-    return found.line.text if found else ""
 
 
 def missing(case: Case, module: str, confidence: Confidence = "confirmed") -> Finding:
@@ -116,10 +104,9 @@ def missing(case: Case, module: str, confidence: Confidence = "confirmed") -> Fi
         distribution = "triton-windows"
     if distribution is None:
         return _without_a_known_distribution(case, module, summary)
-    manager, step = Manager(case.evidence), f"Install {distribution}.{in_that_python(case)}"
     if version := case.evidence.requirements.installed.get(packages.normalized(distribution)):
         summary = f"{distribution} {version} is listed as installed, but {name} cannot be found."
-        command = manager.install(f"{distribution}=={version}", again=True)
+        command = Manager(case.evidence).install(f"{distribution}=={version}", again=True)
         return PACKAGE_MISSING.finding(
             summary, "Reinstall it.", command, action="reinstall_package"
         )
@@ -127,34 +114,31 @@ def missing(case: Case, module: str, confidence: Confidence = "confirmed") -> Fi
         remedy = published_build(case, module)
     else:
         remedy = _as_the_project_asks(case, distribution)
-    if remedy:
-        return PACKAGE_MISSING.finding(summary, remedy.step, remedy.command, confidence=confidence)
+    remedy = remedy or _by_its_name(case, module, distribution)
+    return remedy.findings(PACKAGE_MISSING, summary, confidence)[0]
+
+
+def _by_its_name(case: Case, module: str, distribution: str) -> Remedy:
+    """There is a command only where a plain install gives the right build."""
+    is_a_mac, where = case.evidence.python.system == "Darwin", in_that_python(case)
     if module in COMPANIONS:
-        step = (
-            f"Install the {module} that goes with this PyTorch, from the same "
-            f"index.{in_that_python(case)}"
+        return Remedy(
+            f"Install the {module} that goes with this PyTorch, from the same index.{where}"
         )
-        return PACKAGE_MISSING.finding(summary, step, confidence=confidence)
-    if module in PINS_TORCH and case.evidence.python.system != "Darwin":
-        step = (
+    if module in PINS_TORCH and not is_a_mac:
+        return Remedy(
             f"Install the release of {distribution} that goes with this PyTorch. The newest one "
-            f"may replace your torch.{in_that_python(case)}"
+            f"may replace your torch.{where}"
         )
-        return PACKAGE_MISSING.finding(summary, step, confidence=confidence)
     if module in BUILT_AGAINST_TORCH:
-        step = (
+        return Remedy(
             f"Install {distribution} with --no-build-isolation, or a wheel of it that was built "
-            f"for this PyTorch and CUDA.{in_that_python(case)}"
+            f"for this PyTorch and CUDA.{where}"
         )
-        return PACKAGE_MISSING.finding(summary, step, confidence=confidence)
-    if case.evidence.python.system == "Darwin" and module in ("triton", "xformers"):
+    if is_a_mac and module in ("triton", "xformers"):
         step = f"{module} is not made for Macs. Turn off the option that needs it."
-        return PACKAGE_MISSING.finding(
-            summary, step, confidence=confidence, action="change_setting"
-        )
-    return PACKAGE_MISSING.finding(
-        summary, step, manager.install(distribution), confidence=confidence
-    )
+        return Remedy(step, action="change_setting")
+    return Remedy(f"Install {distribution}.{where}", Manager(case.evidence).install(distribution))
 
 
 def _as_the_project_asks(case: Case, distribution: str) -> Remedy | None:

@@ -12,6 +12,7 @@ from kernodeck._rules.build.reinstall import Remedy, needs_of, wanted_backend
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import Findings
 from kernodeck._rules.importing.no_wheel import NO_MATCHING_WHEEL
+from kernodeck._rules.packages.fitting import minor_of
 
 
 def _needs(case: Case) -> Needs | None:
@@ -74,18 +75,17 @@ def _lines(case: Case, wheel: Wheel, needs: Needs) -> str:
 
 def _obstacle(case: Case, needs: Needs) -> tuple[str, str | None] | None:
     """What stands in the way, and how else it can be removed. None if nothing is known to."""
-    python = "Python " + ".".join(map(str, numbers(needs.python)[:2]))
+    python = f"Python {minor_of(needs.python)}"
     if not needs.releases:
-        oldest = tables.data()["releases"][0]
-        is_too_new = numbers(needs.python)[:2] > numbers(oldest["python"][1])
-        return (python, None) if is_too_new and project.predates(case.evidence, oldest) else None
+        first = tables.data()["releases"][0]
+        is_too_new = numbers(needs.python)[:2] > numbers(first["python"][1])
+        return (python, None) if is_too_new and project.predates(case.evidence, first) else None
     if wheels.choose(needs):
         return None
     what, wheel = wheels.obstacle(needs)
     if what == "python" and wheel:
-        return python, "Or create the environment again with Python {} to {}.".format(
-            *wheel.release["python"]
-        )
+        oldest, newest = wheel.release["python"]
+        return python, f"Or create the environment again with Python {oldest} to {newest}."
     described = {
         "driver_cuda": f"a driver for CUDA {needs.driver_cuda}",
         "glibc": f"glibc {needs.glibc}",

@@ -20,11 +20,12 @@ from kernodeck._rules.packages.extension import (
     mismatched,
 )
 from kernodeck._rules.wording import sentence
-from kernodeck._text.phrases import pattern
+from kernodeck._text.phrases import pattern, pattern_of
 
 SYSTEM_LIBRARY_MISSING = CAUSES["system_library_missing"]
 PROVIDED_BY: dict[str, str] = _knowledge.read("libraries.toml")["debian_package"]
 OTHER_RUNTIMES = _knowledge.read("libraries.toml")["other_runtimes"]
+OF_THE_DRIVER = ("libcuda.so", "libnvidia-ml")
 _CUDA = (
     r"cudart|cublas(?:Lt)?|cudnn(?:_[a-z_]{1,20}?)?|cufft|curand|cusolver|cusparse|nvrtc|nvinfer|"
     r"npp[a-z]{1,4}|nvJitLink|nccl"
@@ -41,6 +42,7 @@ OF_ROCM = re.compile(
 TORCH_LIBRARY = re.compile(
     r"lib(?:torch|c10)(?:_[a-z_]{1,12})?\.so|lib(?:amdhip64|hipblas)\.so[.\d]*"
 )
+USES_TORCH = re.compile("torch|attn|attention|xformers|triton|nunchaku|llama|mmcv|detectron|vllm")
 _FILE = r"([\w+.-]{3,60}?(?:\.dll|\.so[.\d]{0,12}(?<!\.)))"
 NOT_LOADED_BY_CTRANSLATE2 = pattern(
     ("Unable to load any of {", rf"any of \{{{_FILE}"),
@@ -52,12 +54,7 @@ NOT_LOADED_BY_CTRANSLATE2 = pattern(
 RAISED_FOR_IT = pattern(
     ("cannot open shared object file", r"error\b.{0,400}cannot open shared object")
 )
-DLL_FAILED = pattern(
-    ("DLL load failed", r"DLL load failed(?: while importing (\w{1,60}))?"),
-    ("or one of its dependencies", r"could not find module .{1,300}or one of its dependencies"),
-    ("[WinError 12", r"\[WinError 12[67]\]"),
-    "Could not load this library:",
-)
+DLL_FAILED = pattern_of(_knowledge.read("wordings.toml")["dll_failed"]["says"])
 DLL_LOAD_FAILED = pattern("DLL load failed:")
 NO_PROCEDURE = pattern("The specified procedure could not be found")
 OF_ANOTHER_VERSION = pattern("undefined symbol")
@@ -69,25 +66,17 @@ def not_loaded(case: Case) -> Findings:
     raised = case.has_exception or case.text.has(RAISED_FOR_IT)
     name = case.text.value(MISSING_LIBRARY) if raised else None
     loader = loader_of(case)
-    if (
-        name is None
-        or name.startswith(("libcuda.so", "libnvidia-ml"))
-        or case.text.has(ONNX_PROVIDER)
-    ):
+    if name is None or name.startswith(OF_THE_DRIVER) or case.text.has(ONNX_PROVIDER):
         return
-    of_a_wheel = any(
-        known.fullmatch(name) for known in (WHEEL_LIBRARY, CUDA_LIBRARY, TORCH_LIBRARY)
-    )
-    if (of_a_wheel and loader in ("torch", None)) or (
-        loader == "torch" and SYSTEM_LIBRARY.fullmatch(name)
-    ):
+    of_a_wheel = any(one.fullmatch(name) for one in (WHEEL_LIBRARY, CUDA_LIBRARY, TORCH_LIBRARY))
+    is_torchs = loader == "torch" and SYSTEM_LIBRARY.fullmatch(name)
+    if is_torchs or (of_a_wheel and loader in ("torch", None)):
         return  # PyTorch's own libraries have their own cause.
     if CUDA_LIBRARY.fullmatch(name) and loader in OTHER_RUNTIMES:
         yield _for_another_runtime(case, loader, name)
     elif CUDA_LIBRARY.fullmatch(name) or TORCH_LIBRARY.fullmatch(name):
-        yield mismatched(
-            case, loader, f"needs {name}, and so was built for another CUDA or PyTorch than"
-        )
+        how = f"needs {name}, and so was built for another CUDA or PyTorch than"
+        yield mismatched(case, loader, how)
     else:
         yield _of_the_system(case, loader, name)
 
@@ -97,18 +86,14 @@ def _of_the_system(case: Case, loader: str | None, name: str) -> Finding:
     provider = PROVIDED_BY.get(stem)
     is_public = provider or PUBLIC_LIBRARY.fullmatch(name) or OF_ROCM.fullmatch(stem)
     library = public(name) if is_public else private(name, "a system library")
-    summary = sentence(
-        f"{packages.shown(loader) if loader else 'a package'} needs {library}, which is not installed."
-    )
+    who = packages.shown(loader) if loader else "a package"
+    summary = sentence(f"{who} needs {library}, which is not installed.")
     if OF_ROCM.fullmatch(stem):
         step = "Install the whole ROCm release that it was built for, and put its lib on LD_LIBRARY_PATH."
         return SYSTEM_LIBRARY_MISSING.finding(summary, step)
-    step = "Install the system package that provides it"
-    step += (
-        f" (Debian and Ubuntu: {provider})."
-        if provider
-        else ", or put its folder on LD_LIBRARY_PATH."
-    )
+    step = "Install the system package that provides it, or put its folder on LD_LIBRARY_PATH."
+    if provider:
+        step = f"Install the system package that provides it (Debian and Ubuntu: {provider})."
     headless = "Or replace opencv-python with opencv-python-headless, which needs no display."
     is_opencv = loader == "cv2" or (loader is None and stem == "libGL")
     return SYSTEM_LIBRARY_MISSING.finding(
@@ -154,9 +139,8 @@ def dll_not_loaded(case: Case) -> Findings:
     )
     if loader is None and module == "_C" and case.text.has(NO_PROCEDURE):
         # torch has a module of that name too, but its extensions fail in this way far more often.
-        yield mismatched(
-            case, None, "lacks a function, and so was probably built for another PyTorch than"
-        )
+        how = "lacks a function, and so was probably built for another PyTorch than"
+        yield mismatched(case, None, how)
         return
     is_unnamed = not module and case.text.has(DLL_LOAD_FAILED)
     if loader == "torch" or (loader is None and module in ("", "_C") and not is_unnamed):
@@ -169,14 +153,9 @@ def dll_not_loaded(case: Case) -> Findings:
             "install the CUDA release that it was built for, or a build of it for yours.",
             confidence="likely",
         )
-    elif loader in WITH_OWN_KERNELS or re.search(
-        r"torch|attn|attention|xformers|triton|nunchaku|llama|mmcv|detectron|vllm", loader + module
-    ):
-        yield mismatched(
-            case,
-            loader,
-            "cannot load its DLL, and so was probably built for another PyTorch or CUDA than",
-        )
+    elif loader in WITH_OWN_KERNELS or USES_TORCH.search(loader + module):
+        how = "cannot load its DLL, and so was probably built for another PyTorch or CUDA than"
+        yield mismatched(case, loader, how)
     else:
         name = packages.shown(loader)
         yield SYSTEM_LIBRARY_MISSING.finding(

@@ -4,6 +4,7 @@ from kernodeck import _knowledge
 from kernodeck._gpu.tables import numbers
 from kernodeck._model.text import listed
 from kernodeck._packages import packages
+from kernodeck._rules.build.reinstall import Remedy
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import OPTIONAL, Findings, Tier
 from kernodeck._rules.packages import remedies
@@ -40,12 +41,7 @@ WANTS_A_VERSION = pattern(
 )
 OTHER_NAMES: dict[str, str] = _knowledge.read("libraries.toml")["other_names"]
 UNRESOLVABLE = pattern_of(_knowledge.read("wordings.toml")["unresolvable"]["says"])
-DEPENDS_ON = pattern(
-    ("depends on", r"([\w-]{2,40})(?:\s|==)[\w.+]{1,30} depends on"),
-    ("depends on", r"depends on\s([\w-]{2,40})"),
-    ("requested", r"the user requested\s([\w-]{2,40})"),
-    ("Cannot install", r"cannot install\s([\w-]{2,40})"),
-)
+DEPENDS_ON = pattern_of(_knowledge.read("wordings.toml")["in_a_conflict"]["says"])
 
 
 @PACKAGE_CONFLICT.rule(OPTIONAL, tier=Tier.CIRCUMSTANTIAL, supersedes=("package_missing",))
@@ -56,37 +52,31 @@ def asks_for_another_version(case: Case) -> Findings:
         groups = found.match.groupdict()
         said = groups["name"].lower()
         module = packages.module_named(OTHER_NAMES.get(said, said))
-        if module in (None, "pip"):
+        if module is None or module == "pip":
             continue
-        assert module
         name = packages.distribution_of(module) or module
         wanted = groups.get("range") or (groups.get("least") and f">={groups['least']}")
         if most := groups.get("most"):  # "2.1 or less" allows 2.1.3.
             major, minor = (*numbers(most), 0)[:2]
             wanted = f"<{major}.{minor + 1}"
         pin = f"{name}{wanted.rstrip(',')}" if wanted else None
-        caller = named(case, caller_of(case, module))
-        has = packages.installed_version(case.evidence, module)
-        summary = f"{caller} needs {pin or f'another version of {name}'}"
+        caller, has = caller_of(case, module), packages.installed_version(case.evidence, module)
+        summary = f"{named(case, caller)} needs {pin or f'another version of {name}'}"
         summary += f", and {has} is installed." if has else ", which is not what is installed."
-        command = None
         if module in TORCH_FAMILY:
-            step = (
+            remedy = Remedy(
                 f"Upgrade to {pin or f'a newer {name}'}, with torchvision and torchaudio of the "
                 "same release and for your GPU."
             )
         elif pin and packages.distribution_of(module):
-            owner = caller_of(case, module)
-            remedy = remedies.install(
-                case, pin, owner and packages.installed_as(case.evidence, owner.name)
-            )
-            step, command = remedy.step, remedy.command
+            needed_by = caller and packages.installed_as(case.evidence, caller.name)
+            remedy = remedies.install(case, pin, needed_by)
         else:
-            step = (
+            remedy = Remedy(
                 f"Install or upgrade {name} to the version that the error names, then restart "
                 "Python."
             )
-        yield PACKAGE_CONFLICT.finding(sentence(summary), step, command, confidence="likely")
+        yield from remedy.findings(PACKAGE_CONFLICT, sentence(summary), "likely")
         return
 
 

@@ -21,25 +21,23 @@ from kernodeck._rules.program.unknown_error import is_an_echo
 from kernodeck._rules.wording import first_line, raised, sentence
 
 # The others come as well from files, the network, settings and the GPU.
-OF_VERSIONS = ("ImportError", "TypeError", "AttributeError", "NameError", "AssertionError")
-OF_ANYTHING = ("ValueError", "KeyError", "RuntimeError", "Exception", "SystemError")
+OF_VERSIONS = (
+    *("ImportError", "TypeError", "AttributeError", "NameError", "AssertionError"),
+    *("ValueError", "KeyError", "RuntimeError", "Exception", "SystemError"),
+)
 ABOUT_THE_MACHINE = re.compile(
     r"(?i)cuda|gpu|\bhip\b|device|driver|\.so\b|dll|memory|environ|path|file"
 )
-
-
 _LOADS_OPERATORS = re.compile(r"torch[\\/]_ops\.py:load_library")
 
 
 @PACKAGE_CONFLICT.rule(only_in_programs=True, tier=Tier.HINTED)
 def fails_while_it_is_imported(case: Case) -> Findings:
     error, package = case.error, imported_package(case.error)
-    telling = error.type in OF_VERSIONS + OF_ANYTHING and not ABOUT_THE_MACHINE.search(
-        error.message
-    )
-    if not (package and telling and error.message) or package.name == "torch" or lack_in(case):
+    is_telling = error.type in OF_VERSIONS and not ABOUT_THE_MACHINE.search(error.message)
+    if not (package and is_telling and error.message) or package.name == "torch":
         return
-    if is_an_echo(case):
+    if lack_in(case) or is_an_echo(case):
         return
     inner = (owner for owner in packages.callers(error.frames)[:1] if owner.kind == "package")
     names = (packages.as_distribution(case.evidence, owner.name) for owner in (package, *inner))
@@ -50,15 +48,11 @@ def fails_while_it_is_imported(case: Case) -> Findings:
     )
     remedy = remedies.update_of_the_importer(case) or Remedy(step)
     said = private(f" ({first_line(error)})", "")
-    yield PACKAGE_CONFLICT.finding(
-        sentence(
-            f"{named(case, package)} fails while it is imported{said}. That usually means that it "
-            "does not go with another installed package, or with this Python."
-        ),
-        remedy.step,
-        remedy.command,
-        confidence="likely",
+    summary = sentence(
+        f"{named(case, package)} fails while it is imported{said}. That usually means that it "
+        "does not go with another installed package, or with this Python."
     )
+    yield from remedy.findings(PACKAGE_CONFLICT, summary, "likely")
 
 
 @PACKAGE_CONFLICT.rule(only_in_programs=True, tier=Tier.CIRCUMSTANTIAL)
@@ -68,10 +62,8 @@ def written_for_another_python(case: Case) -> Findings:
     if case.error.type != "SyntaxError" or owner.kind != "package":
         return
     if re.search("null bytes|non-UTF-8|decode", case.error.message):
-        summary, step = (
-            f"A file of {owner.shown} is damaged.",
-            f"Reinstall {owner.shown} with --force-reinstall --no-deps --no-cache-dir.",
-        )
+        summary = f"A file of {owner.shown} is damaged."
+        step = f"Reinstall {owner.shown} with --force-reinstall --no-deps --no-cache-dir."
     else:
         summary = sentence(
             f"{named(case, owner)} is written for another version of Python than this one."
@@ -84,12 +76,8 @@ def written_for_another_python(case: Case) -> Findings:
 
 @IMPORT_FAILED.rule(only_in_programs=True, tier=Tier.HINTED)
 def torch_fails_while_it_is_imported(case: Case) -> Findings:
-    error = case.error
-    if (
-        imported_package(error) == Owner("package", "torch")
-        and error.message
-        and not is_an_echo(case)
-    ):
+    is_of_torch = imported_package(case.error) == Owner("package", "torch")
+    if is_of_torch and case.error.message and not is_an_echo(case):
         yield IMPORT_FAILED.finding(
             f"Importing PyTorch failed{raised(case)}. Its files are probably damaged, or another "
             "copy of a library hides its own.",
@@ -103,25 +91,21 @@ def torch_fails_while_it_is_imported(case: Case) -> Findings:
 def torch_cannot_load_its_operators(case: Case) -> Findings:
     loading = any(_LOADS_OPERATORS.search(f"{f.file}:{f.function}") for f in case.error.frames[:3])
     if loading and (package := loader_of(case)) not in (None, "torch"):
-        yield mismatched(
-            case,
-            package,
-            "cannot load its library, and so was probably built for another PyTorch than",
-        )
+        how = "cannot load its library, and so was probably built for another PyTorch than"
+        yield mismatched(case, package, how)
 
 
 @PACKAGE_MISSING.rule(only_in_programs=True, tier=Tier.HINTED)
 def lacks_a_file_of_its_own(case: Case) -> Findings:
-    package = imported_package(case.error)
+    error, package = case.error, imported_package(case.error)
     if (
         package
-        and case.error.type == "FileNotFoundError"
-        and packages.owner_of(case.error.message) == package
+        and error.type == "FileNotFoundError"
+        and packages.owner_of(error.message) == package
     ):
+        summary = f"{package.shown} is installed only in part: one of its own files is missing."
         yield PACKAGE_MISSING.finding(
-            sentence(
-                f"{package.shown} is installed only in part: one of its own files is missing."
-            ),
+            sentence(summary),
             f"Reinstall {package.shown}, with --force-reinstall --no-deps and the same version.",
             confidence="likely",
             action="reinstall_package",
