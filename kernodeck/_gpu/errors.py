@@ -6,6 +6,7 @@ A number is looked for before its prose, because Windows translates its messages
 from enum import IntEnum
 
 from kernodeck import _knowledge
+from kernodeck._gpu.log_patterns import wordings
 from kernodeck._text.phrases import Text, pattern, pattern_of
 
 
@@ -67,12 +68,7 @@ UNREACHABLE = (
 )
 NONE_VISIBLE = (Cuda.NO_DEVICE, Cuda.INVALID_DEVICE)
 
-_NUMBERED = pattern(
-    ("already set an error? error", r"already set an error\? error (\d{1,3}):"),
-    ("cuda runtime error (", r"cuda runtime error \((\d{1,3})\)"),
-    ("cudagetdevicecount returned", r"cudagetdevicecount returned (\d{1,3})"),
-    ("cuda failure", r"cuda failure (\d{1,3})\b"),
-)
+_NUMBERED = wordings("numbered_cuda_error")
 CUDA_WORDINGS = {
     Cuda[name]: pattern_of(entry["says"])
     for name, entry in _knowledge.read("wordings.toml")["cuda"].items()

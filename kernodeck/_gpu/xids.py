@@ -71,16 +71,15 @@ def own_finding(number: int) -> dict[str, Any] | None:
 OFF_THE_BUS, RECOVERY_CHANGED = 79, 154
 NVLINK_5 = range(144, 151)  # The line itself says whether it is fatal.
 
-
+# These are compiled at their first use, which a run without an Xid never reaches.
 _ADDRESS = r"(?:[\da-f]{4,8}:)?[\da-f]{2}:[\da-f]{2}"
-_LINE = re.compile(
-    rf"\b(?P<switch>S?)Xid ?\((?:PCI:)?(?P<address>{_ADDRESS})[^)\n]{{0,40}}\): ?(?P<number>\d{{1,5}}),"
-    r"(?P<rest>.{0,400})",
-    re.IGNORECASE,
+_LINE = (
+    rf"(?i)\b(?P<switch>S?)Xid ?\((?:PCI:)?(?P<address>{_ADDRESS})[^)\n]{{0,40}}\): ?"
+    r"(?P<number>\d{1,5}),(?P<rest>.{0,400})"
 )
-_PROCESS = re.compile(r"\bname=[^,]*")  # A program may have any name, "Fatal" included.
-_SEVERITY = re.compile(r"\b(non-?)?fatal\b", re.IGNORECASE)
-_NEW_RECOVERY = re.compile(r"changed from .{1,60}? to 0x([\da-f]{1,4})\b", re.IGNORECASE)
+_PROCESS = r"\bname=[^,]*"  # A program may have any name, "Fatal" included.
+_SEVERITY = r"(?i)\b(non-?)?fatal\b"
+_NEW_RECOVERY = r"(?i)changed from .{1,60}? to 0x([\da-f]{1,4})\b"
 
 
 class Xid(NamedTuple):
@@ -120,13 +119,13 @@ class Xid(NamedTuple):
 
 def parse(line: str) -> Xid | None:
     """The event in one line of the kernel log, behind any prefix."""
-    found = _LINE.search(line)
+    found = re.search(_LINE, line)
     if not found:
         return None
     number, switch = int(found["number"]), bool(found["switch"])
-    rest = _PROCESS.sub("", found["rest"])
-    severity = _SEVERITY.search(rest)
-    recovery = _NEW_RECOVERY.search(rest) if number == RECOVERY_CHANGED and not switch else None
+    rest = re.sub(_PROCESS, "", found["rest"])
+    severity = re.search(_SEVERITY, rest)
+    recovery = re.search(_NEW_RECOVERY, rest) if number == RECOVERY_CHANGED and not switch else None
     return Xid(
         number,
         slot(found["address"]) or "",

@@ -1,5 +1,6 @@
 """A variable or a limit of the process is why PyTorch fails."""
 
+from kernodeck._gpu.log_patterns import wordings
 from kernodeck._model.plan import DRIVER_STAGES, IMPORT_STAGES, STAGES
 from kernodeck._model.text import listed, private
 from kernodeck._packages.shell import Commands
@@ -12,14 +13,7 @@ from kernodeck._rules.variables import has_own_rule
 from kernodeck._text.phrases import pattern
 
 AMPLE_MIB = 64 << 10  # With more than this, a failure is not the limit's doing.
-NO_MEMORY = pattern(
-    "failed to map segment",
-    "cannot map zero-fill pages",
-    "cannot allocate memory",
-    "MemoryError",
-    "bad_alloc",
-    "memory allocation still failed",
-)
+NO_MEMORY = wordings("no_virtual_memory")
 NO_THREAD = pattern("can't start new thread", "pthread_create failed", "thread creation failed")
 NO_FILE = pattern("too many open files")
 

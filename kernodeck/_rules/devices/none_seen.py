@@ -1,22 +1,17 @@
 """A library says only that it has no GPU. Where the program ran often tells why."""
 
-from kernodeck import _knowledge
 from kernodeck._gpu.errors import Cuda
+from kernodeck._gpu.log_patterns import wordings
 from kernodeck._rules.build.reinstall import another_build
 from kernodeck._rules.build.wrong_build import CPU_BUILD, NO_GPU, WRONG_VENDOR_BUILD
 from kernodeck._rules.candidates import candidates
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import Findings, Tier
 from kernodeck._rules.driver.driver_missing import CONTAINER_NO_GPU
-from kernodeck._text.phrases import pattern, pattern_of
+from kernodeck._text.phrases import pattern
 
-SAVED_ON_A_GPU = pattern(
-    (
-        "deserialize object on a",
-        r"deserialize object on a CUDA device but torch\.cuda\.is_available",
-    )
-)
-NEEDS_A_GPU = pattern_of(_knowledge.read("wordings.toml")["needs_a_gpu"]["says"])
+SAVED_ON_A_GPU = wordings("saved_on_a_gpu")
+NEEDS_A_GPU = wordings("needs_a_gpu")
 HOSTED_NOTEBOOK = pattern(
     "google.colab", "google/colab", "/kaggle/", ("/content/", r"(?<![\w./-])/content/")
 )

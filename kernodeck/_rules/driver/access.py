@@ -1,7 +1,7 @@
 """The driver is sound, but this process cannot reach it or start it."""
 
 from kernodeck._gpu.errors import Cuda, Nvml
-from kernodeck._gpu.log_patterns import CUDNN_PART_MISSING, UNUSABLE
+from kernodeck._gpu.log_patterns import CUDNN_PART_MISSING, UNUSABLE, wordings
 from kernodeck._model.report import Finding
 from kernodeck._model.text import private
 from kernodeck._packages.shell import Commands, Secret
@@ -22,21 +22,9 @@ ALLOCATOR_CONFIG_INVALID = CAUSES["allocator_config_invalid"]
 SYSTEM_CALL_FAILED = 304
 CONTROL_NODES = {"cuda": r"nvidia", "rocm": r"kfd|dri/", "xpu": r"dri/"}
 
-NODE_DENIED = pattern(
-    (
-        "permission denied",
-        r"/dev/(kfd|nvidia[\w-]{1,10}|dri/renderD\d{3})[\w'\":,() -]{0,30}permission denied",
-    )
-)
+NODE_DENIED = wordings("device_file_denied")
 UNKNOWN_AT_START = pattern("cuda unknown error")
-ALLOCATOR_CONFIG = pattern(
-    ("allocator config", r"in \w{0,12} allocator config"),
-    "unrecognized CachingAllocator option",
-    ("CachingAllocator option", r"option \w{1,40} too small"),
-    # The same files warn of settings that are only ignored.
-    ("AllocatorConfig.", r"^(?!.*warning).*AllocatorConfig\.(?:cpp|h)"),
-    "unknown allocator backend",
-)
+ALLOCATOR_CONFIG = wordings("allocator_config")
 # A part of the driver seems absent to a process that cannot reach it.
 ABSENT = ("libcuda_missing", "container_no_gpu", "driver_not_loaded", "driver_missing")
 

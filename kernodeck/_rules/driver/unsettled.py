@@ -2,7 +2,13 @@
 
 from kernodeck import _knowledge
 from kernodeck._gpu.errors import Cuda
-from kernodeck._gpu.log_patterns import CUDNN_PART_MISSING, MIG_COUNT, MISSING_LIBRARY, UNUSABLE
+from kernodeck._gpu.log_patterns import (
+    CUDNN_PART_MISSING,
+    MIG_COUNT,
+    MISSING_LIBRARY,
+    UNUSABLE,
+    wordings,
+)
 from kernodeck._model.plan import COMPUTE_STAGES, DRIVER_STAGES
 from kernodeck._model.report import Blame
 from kernodeck._rules.build.reinstall import same_build
@@ -16,17 +22,8 @@ DRIVER_INIT_FAILED = CAUSES["driver_init_failed"]
 COMPUTE_FAILED = CAUSES["compute_failed"]
 
 SMI_NO_DEVICES = pattern("no devices were found")
-BLAS_FAILED = pattern(
-    "cublas runtime error",
-    ("cublas_status_", "cublas_status_(?:execution_failed|not_initialized|internal_error)"),
-)
-CUDNN_FAILED = pattern(
-    (
-        "cudnn_status_",
-        "cudnn_status_(?:execution_failed|not_initialized|internal_error|mapping|bad_param)",
-    ),
-    "was unable to find an engine to execute",
-)
+BLAS_FAILED = wordings("cublas_failed")
+CUDNN_FAILED = wordings("cudnn_failed")
 KERNEL_FAULTS = (*range(Cuda.ILLEGAL_ADDRESS, Cuda.LAUNCH_FAILED + 1), Cuda.UNKNOWN)
 
 

@@ -1,15 +1,12 @@
 """No published build fits. The fixes use this cause, so it imports none of them."""
 
+from kernodeck._gpu.log_patterns import wordings
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES
 from kernodeck._text.phrases import pattern
 
 NO_MATCHING_WHEEL = CAUSES["no_matching_wheel"]
-INDEX_UNREACHED = pattern(
-    "is not a trusted or secure host and is being ignored",
-    ("after connection broken by", r"Retry\(total=0.{0,200}after connection broken by"),
-    "There was a problem confirming the ssl certificate",
-)
+INDEX_UNREACHED = wordings("index_unreached")
 NO_VERSIONS = pattern("(from versions: none)", "(from versions: )")
 
 

@@ -3,7 +3,7 @@
 import re
 import sys
 
-from kernodeck._gpu.log_patterns import CUDNN_VERSION, NVIDIA_SYMBOL
+from kernodeck._gpu.log_patterns import CUDNN_VERSION, NVIDIA_SYMBOL, wordings
 from kernodeck._model.evidence import Experiment
 from kernodeck._model.facts import Shadow
 from kernodeck._model.report import Finding, Severity
@@ -25,14 +25,7 @@ STDLIB_SHADOWED = CAUSES["stdlib_shadowed"]
 LIBRARY_SHADOWED = CAUSES["library_shadowed"]
 MODULE_SHADOWED = CAUSES["module_shadowed"]
 
-NOT_REAL_TORCH = pattern(
-    "'torch' is not a package",
-    "from 'torch' (unknown location)",
-    (
-        "module 'torch' has no attribute",
-        "'torch' has no attribute '(?:cuda|tensor|__version__|version|nn|rand|device)'",
-    ),
-)
+NOT_REAL_TORCH = wordings("not_real_torch")
 NOT_A_PACKAGE = pattern(("is not a package", r"; '\w{1,60}' is not a package"), "consider renaming")
 SOURCE_TREE = pattern("pytorch has loaded the `torch/_C` folder")
 NO_COMPILED_TORCH = pattern(("No module named", r"no module named 'torch\._C'(?!;)"))

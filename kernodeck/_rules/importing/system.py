@@ -1,13 +1,13 @@
 """The system cannot load this PyTorch: its processor, its runtimes or its DLLs."""
 
-from kernodeck import _knowledge
 from kernodeck._gpu import tables
+from kernodeck._gpu.log_patterns import wordings
 from kernodeck._packages.managers import Manager
 from kernodeck._rules.build.reinstall import another_build
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, OPTIONAL, WORK_STAGES, Findings
 from kernodeck._rules.packages.extension import loader_of
-from kernodeck._text.phrases import pattern, pattern_of
+from kernodeck._text.phrases import pattern
 
 SYSTEM_LIBRARY_TOO_OLD = CAUSES["system_library_too_old"]
 EXECUTABLE_STACK = CAUSES["executable_stack"]
@@ -21,7 +21,7 @@ OLD_RUNTIME = pattern(
 )
 RUNTIME_OF = {"GOMP": "libgomp", "GCC": "libgcc"}  # By the name that its symbol versions have.
 STACK_REFUSED = pattern("cannot enable executable stack")
-ILLEGAL_INSTRUCTION = pattern_of(_knowledge.read("wordings.toml")["illegal_instruction"]["says"])
+ILLEGAL_INSTRUCTION = wordings("illegal_instruction")
 WINDOWS_ERROR = pattern(("winerror", r"winerror (\d{1,5})\]"), ("os error 1455", "os error (1455)"))
 WINDOWS_DLL = pattern(
     ("or one of its dependencies", r"[\\/]([\w+-]{1,60}\.dll)\\?\" or one of its")

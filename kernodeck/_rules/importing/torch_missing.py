@@ -1,6 +1,7 @@
 """PyTorch is not installed here, is installed elsewhere, or cannot be installed."""
 
 from kernodeck._gpu import tables
+from kernodeck._gpu.log_patterns import wordings
 from kernodeck._gpu.tables import has_kernels, numbers
 from kernodeck._model.facts import Neighbour
 from kernodeck._model.text import listed, private
@@ -16,21 +17,8 @@ from kernodeck._text.phrases import pattern
 TORCH_MISSING = CAUSES["torch_missing"]
 TORCH_IN_OTHER_ENV = CAUSES["torch_in_other_env"]
 
-NO_TORCH = pattern(
-    ("no module named", r"no module named '?torch(?:'|(?![\w.]))"),
-    "pytorch version: n/a",
-    "unable to import torch, p",
-    "requires the PyTorch library but it was not found",
-)
-BUILD_ISOLATION = pattern(
-    "pip-build-env-",
-    "getting requirements to build",
-    "no-build-isolation",
-    "the build backend returned an error",
-    "uv/builds-v0",
-    "uv\\cache\\builds-v0",
-    "pep 517 builds",
-)
+NO_TORCH = wordings("no_torch")
+BUILD_ISOLATION = wordings("build_isolation")
 
 
 @TORCH_MISSING.rule("package")
@@ -91,18 +79,7 @@ def torch_in_other_env(case: Case) -> Findings:
         )
 
 
-NO_WHEEL = pattern(
-    (
-        "satisfies the requirement torch",
-        r"satisfies the requirement torch(?:vision|audio)?(?![\w-])",
-    ),
-    (
-        "no matching distribution found for torch",
-        r"found for torch(?:vision|audio)?(?:[=<>~]|\s*$)",
-    ),
-    ("doesn't have a source distribution or wheel", r"`torch==.{1,200}doesn't have a source"),
-    "unable to find installation candidates for torch (",
-)
+NO_WHEEL = wordings("no_torch_wheel")
 OTHER_PLATFORMS = pattern("only has wheels for the following platform")
 LAST_FOR_INTEL_MACS = (2, 2, 2)
 ENDS_FOR_INTEL_MACS = pattern(("from versions", r"from versions:[\d., ]{0,300}2\.2\.2\)"))

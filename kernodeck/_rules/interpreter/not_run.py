@@ -3,6 +3,7 @@
 import os
 
 from kernodeck import _knowledge
+from kernodeck._gpu.log_patterns import wordings
 from kernodeck._model.plan import STAGES
 from kernodeck._model.report import Finding
 from kernodeck._model.text import private
@@ -68,12 +69,7 @@ def _slurm_state(state: str) -> Finding:
     return NODE_UNREACHABLE.finding(summary, "See why with sinfo -R, or check it over ssh.")
 
 
-DISCONNECTED = pattern(
-    "closed by remote host",
-    "client_loop: send disconnect",
-    "connection reset by",
-    "timeout, server",
-)
+DISCONNECTED = wordings("ssh_disconnected")
 
 
 @NODE_UNREACHABLE.rule(*STAGES, "burn", "links", needs_stage=True, kinds=("crash",))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kernodeck import _knowledge
 from kernodeck._gpu.errors import Cuda
-from kernodeck._gpu.log_patterns import NO_GPU_MEMORY
+from kernodeck._gpu.log_patterns import NO_GPU_MEMORY, wordings
 from kernodeck._model.facts import Gpu
 from kernodeck._model.report import Finding
 from kernodeck._model.units import size
@@ -32,20 +32,13 @@ OWN_MEMORY = pattern(
 ASKED_FOR = pattern(("tried to allocate", f"tried to allocate {_SIZE}"))
 OWN_RESERVE = pattern(("is reserved by pytorch but", f"{_SIZE} is reserved by pytorch but"))
 OWN_IN_ALL = pattern(("this process has", f"this process has {_SIZE} memory in use"))
-OTHER_WORDINGS = pattern_of(_knowledge.read("wordings.toml")["gpu_memory_full"]["says"])
+OTHER_WORDINGS = wordings("gpu_memory_full")
 SETTINGS_OF_PROGRAMS: list[tuple[Pattern, str]] = [
     (pattern_of(program["shown_by"]), program["step"])
     for program in _knowledge.read("advice.toml")["less_memory"]
 ]
-ALLOCATOR_ASSERT = pattern(
-    ("internal assert failed", r"nvml_success == (?:r|DriverAPI).{0,200}CUDACachingAllocator"),
-    "nvml_success == r internal assert failed",
-)
-NO_WORKSPACE = pattern(
-    ("cublas_status_not_initialized", r"cublas_status_not_initialized when calling .?cublasCreate"),
-    "unable to find a valid cudnn algorithm to run convolution",
-    "cusolver_status_internal_error, when calling `cusolverDnCreate",
-)
+ALLOCATOR_ASSERT = wordings("allocator_assert")
+NO_WORKSPACE = wordings("no_workspace")
 FAILED_KERNEL = pattern(("Assertion `", r"block: \[.{1,80}assertion `|assertion `.{0,20}index"))
 SMALLER = "Use a smaller batch, a lower precision or a smaller model."
 

@@ -3,15 +3,15 @@
 import re
 
 from kernodeck import _knowledge
+from kernodeck._gpu.log_patterns import wordings
 from kernodeck._model.text import private
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, OPTIONAL, Findings, Tier
-from kernodeck._text.phrases import pattern, pattern_of
+from kernodeck._text.phrases import pattern
 
 COMPILE_FAILED = CAUSES["compile_failed"]
 
 _SOURCE = r"(?P<file>[\w.+-]{1,80}\.(?:c|cc|cpp|cxx|cu|cuh|h|hpp|hip|inl))"
-_NAME = r"([A-Za-z][\w.-]{0,60})"
 COMPILER_ERROR = pattern(
     *(
         (
@@ -24,18 +24,8 @@ COMPILER_ERROR = pattern(
 )
 # Builds compile these small files to learn what the system has. Their errors are expected.
 FEATURE_TESTS = re.compile(r"(?i)(?:test|conftest|flagcheck|src|Check\w+|\w*CompilerId)\.\w+")
-PACKAGE = pattern(
-    ("failed building", rf"failed building (?:wheel|editable) for {_NAME}"),
-    ("failed to build `", rf"failed to build `{_NAME}"),
-    ("could not build wheels for", rf"could not build wheels for {_NAME}"),
-    ("failed to build installable wheels", rf"based projects \({_NAME}"),
-    (
-        "did not run successfully",
-        rf"(?:building wheel|setup\.py install) for {_NAME} .{{0,30}}did not run",
-    ),
-    ("error building extension", rf"error building extension '{_NAME}"),
-)
-BUILD_FAILED = pattern_of(_knowledge.read("wordings.toml")["build_failed"]["says"])
+PACKAGE = wordings("package_not_built")
+BUILD_FAILED = wordings("build_failed")
 OFTEN_COMPILED = _knowledge.read("libraries.toml")["often_compiled"]
 PREBUILT = (
     "Install a prebuilt wheel of {package} for your versions of Python, PyTorch and CUDA. If it "

@@ -1,21 +1,13 @@
 """Something that a compiler needs is missing."""
 
+from kernodeck._gpu.log_patterns import wordings
 from kernodeck._gpu.tables import numbers
 from kernodeck._rules.case import Case
 from kernodeck._rules.cause import CAUSES, OPTIONAL, Findings
-from kernodeck._text.phrases import pattern
 
 COMPILER_MISSING = CAUSES["compiler_missing"]
 
-NO_HEADERS = pattern(
-    "Python.h: no such file or directory",
-    "'Python.h' not found",
-    "include file: 'Python.h'",
-    "'Python.h' file not found",
-    "pyconfig.h: no such file or directory",
-    ("python3", r"(?:LNK1104|LNK1181|cannot open).{0,60}python3\d{1,2}\.lib"),
-    ("library 'python3", r"library 'python3\d{0,2}' not found"),
-)
+NO_HEADERS = wordings("no_python_headers")
 
 
 @COMPILER_MISSING.rule(OPTIONAL)
