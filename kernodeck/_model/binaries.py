@@ -27,9 +27,7 @@ class Library:
     wanted: int | None = None  # How many of torch's symbols it needs.
     missing: int | None = None  # How many of those the installed torch lacks.
     other_abi: bool = False
-    absent: tuple[
-        PartOfTorch, ...
-    ] = ()  # The libraries of torch that it needs and this build lacks.
+    absent: tuple[PartOfTorch, ...] = ()  # Torch's libraries that it needs and this build lacks.
     cuda: int | None = None  # The major version of the CUDA libraries that it loads.
     finds_cuda: bool = False  # Whether those are installed.
     kernels: tuple[Kernels, ...] | None = None

@@ -24,7 +24,7 @@ class Journal:
         self.exit: tuple[int | None, str] | None = None  # A part's exit status and stack dump.
         self.parts: dict[PartName, Journal] = {}
         self.overdue: dict[str, Any] | None = None  # What the autopsy found.
-        self.heard_at = self._stage_began = time.monotonic()
+        self.last_message_at = self._stage_began = time.monotonic()
 
     def record(self, message: dict[str, Any]) -> None:
         part, event = message.pop(PART, None), message.get("event")
@@ -40,14 +40,14 @@ class Journal:
             self._record(message)
 
     def _record(self, message: dict[str, Any]) -> None:
-        self.heard_at = time.monotonic()
+        self.last_message_at = time.monotonic()
         match message:
             case {"event": Event.HELLO}:
-                self.greeted, self.greeted_at = True, self.heard_at
+                self.greeted, self.greeted_at = True, self.last_message_at
                 self.pid = message["pid"] if isinstance(message.get("pid"), int) else None
             case {"event": Event.BEGIN, "stage": str(name)} if len(self.stages) < MAX_STAGES:
                 if self.stages:  # The first stage's time includes starting the interpreter.
-                    self._stage_began = self.heard_at
+                    self._stage_began = self.last_message_at
                 self.stages.append(load(StageRun, {"name": name}))
             case {"event": Event.CALL} if self.stages:
                 self._update(call=load(StageRun, message).call)

@@ -92,7 +92,7 @@ class Worker:
         for _ in range(1 if status is None else DRAIN_READS):
             if not self._read():
                 break
-        silent_until = self.journal.heard_at + (self.job.silence_s or math.inf)
+        silent_until = self.journal.last_message_at + (self.job.silence_s or math.inf)
         if not self.journal.greeted and time.monotonic() > silent_until:
             self.deadline = min(self.deadline, silent_until)  # Its own timer has not started.
         late = time.monotonic() - self.deadline
@@ -151,7 +151,7 @@ class Worker:
         journals = self.journal.unfinished()
         for journal in journals:
             journal.close()
-            talking = time.monotonic() - journal.heard_at < -FIRST_READING_S
+            talking = time.monotonic() - journal.last_message_at < -FIRST_READING_S
             journal.overdue = {"advancing": talking if journal.greeted else None}
         if not self.job.autopsy:
             return

@@ -94,9 +94,8 @@ class Rank:
                 quiet_s = time.monotonic() - changed_at
                 if progress != self._outbox.progress.position():
                     progress, changed_at = self._outbox.progress.position(), time.monotonic()
-                    if (
-                        is_current and self._recorder.timeline.steps > 1
-                    ):  # Starting up is always slow.
+                    # Starting up is always slow.
+                    if is_current and self._recorder.timeline.steps > 1:
                         patience_s = min(max(patience_s, 2 * quiet_s), MAX_QUIET_S)
                     quiet_s, is_current = 0.0, False
                 request = self._outbox.snapshot_request()

@@ -270,3 +270,9 @@ def test_the_table_of_moves_agrees_with_real_torch(python):
 def test_the_step_for_other_wordings(log, code, words):
     found = first(log)
     assert (found.code, words in found.next_step) == (code, True)
+
+
+def test_a_package_that_lacks_a_part_is_not_called_absent():
+    finding = first(traceback("ModuleNotFoundError: No module named 'ours.io.readers'"))
+    assert finding._local.summary == "Python found ours.io, but not readers in it."
+    assert ("ours" in finding.summary, "__path__" in finding.fix) == (False, True)

@@ -185,7 +185,7 @@ class Turn:
                     lambda: all(j.exit for j in self._journals()), OTHERS_FAIL_WITHIN_S
                 )
                 return
-            last_message_at = max(started_at, *(journal.heard_at for journal in journals))
+            last_message_at = max(started_at, *(journal.last_message_at for journal in journals))
             if time.monotonic() > min(last_message_at + self._timeout_s, self._end_at):
                 return
             yield

@@ -75,8 +75,23 @@ def no_such_module(case: Case) -> Findings:
     elif top and top != "torch" and top not in sys.stdlib_module_names:
         # Python names the first part that it cannot find, so with a dot the package is there.
         is_absent = module == top or packages.is_installed_apart(module)
-        if (is_absent or not packages.is_public(top)) and not is_compiled_part(module):
+        if is_compiled_part(module):
+            return
+        if is_absent:
             yield missing(case, module)
+        elif not packages.is_public(top):
+            yield _missing_part(module)
+
+
+def _missing_part(module: str) -> Finding:
+    package, _, part = module.rpartition(".")
+    found, lacked = private(package, "a package"), private(part, "the part that is imported")
+    return PACKAGE_MISSING.finding(
+        f"Python found {found}, but not {lacked} in it.",
+        "Print that package's __path__. If it is the right copy, put the missing file there, or "
+        "install the release that has it. If it is not, put the right one first on PYTHONPATH.",
+        confidence="likely",
+    )
 
 
 @PACKAGE_MISSING.rule(OPTIONAL, tier=Tier.CIRCUMSTANTIAL)
