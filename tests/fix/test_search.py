@@ -82,6 +82,25 @@ def test_going_back_ends_at_the_newest_release_that_works(app, script, asked, ne
     assert (result["outcome"], result["new"]) == ("fixed", {"hub": newest})
 
 
+CAUGHT = (
+    "import sys\ntry: import model\nexcept ImportError: model = print({!r})\nsys.exit(not model)"
+)
+
+
+@rig
+def test_a_program_that_only_says_which_version_it_needs(app):
+    (app.home / "requirements.txt").write_text('model[fast]==1.0; os_name != "java"\n')
+    result = app.has("model==1.0", script=CAUGHT.format("This needs at least Model v2.0")).mend()
+    assert (result["outcome"], result["new"]) == ("fixed", {"model": "2.0"})
+    assert '  model[fast]==2.0; os_name != "java"  # In place of' in result["said"]
+
+
+@pytest.mark.parametrize("words", ["No such model: small", "The data needs version 2.0"])
+def test_other_last_words_start_no_search(app, words):
+    result = app.has("model==1.0", script=CAUGHT.format(words)).mend()
+    assert (result["outcome"], app.is_unchanged) == ("nothing_to_fix", True)
+
+
 def test_no_well_known_import_that_worked_may_break(app):
     result = app.has("legacy==1.0", "einops==1.0", script="import legacy").mend()
     assert ("back", "breaks") in result["trials"]

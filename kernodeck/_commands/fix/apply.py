@@ -118,6 +118,7 @@ class Applier:
                 undone = self._put_back(snapshot)
                 attempt = replace(attempt, kept=not undone.whole, undo=undone)
         elif pins := remedy.lasting(proof, constraints.project):
+            pins = list(map(constraints.project.line_for, pins))
             attempt = replace(attempt, lasting=tuple(pins))
             if not self._evidence.environment.project:  # A project's tool has written them down.
                 dialogue.show(render_search.lasting(pins, constraints.project, style))

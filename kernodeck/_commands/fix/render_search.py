@@ -1,5 +1,6 @@
 """What the search says: what it would try, each trial, and how to make its result last."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 
@@ -99,6 +100,6 @@ def lasting(pins: Sequence[str], project: Project, style: Style) -> str:
     lines = ["", style.wrap(printable(f"So that the fix lasts, put this into {where}:"))]
     for pin in pins:
         old = project.requirements.get(name_of(pin))
-        line = f'"{pin}",' if is_a_manifest else pin
+        line = f"{json.dumps(pin)}," if is_a_manifest else pin
         lines.append(f"  {printable(f'{line}  # In place of {old}' if old else line)}")
     return "\n".join(lines)

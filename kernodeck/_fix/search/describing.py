@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from kernodeck._fix.search.failure import PATH, Failure
 from kernodeck._fix.search.inventory import Inventory
@@ -22,6 +23,10 @@ from kernodeck._text.lines import lines_of
 from kernodeck._text.phrases import Text
 from probe_worker import files
 
+LAST_LINES = 5
+ASKS_FOR_A_RELEASE = re.compile(
+    r"(?i)\b(?:needs?|requires?d?|incompatible|version)\b.{0,200}\d\.\d"
+)
 FATAL = "Fatal Python error: "
 FATAL_FRAME = re.compile(r'^ +File "(.+)", line (\d+) in (\S+)', re.M)
 # A release may have moved this inner module, which says nothing about the failure.
@@ -90,6 +95,18 @@ def describe(
         finding=finding,
         report=report,
     )
+
+
+def in_last_words(report: Report, inventory: Inventory) -> Failure | None:
+    """A program that catches its own errors may still say which package has the wrong version."""
+    lines = [line for line in lines_of(report._evidence.log) if line.text.strip()][-LAST_LINES:]
+    for line in reversed(lines):
+        if line.level in (None, "error") and ASKS_FOR_A_RELEASE.search(line.text):
+            links = [Link(Error(message=line.text.strip()))]
+            failure = describe(links, inventory, report.findings[0], report)
+            if failure.named:
+                return replace(failure, asks_for_a_release=True)
+    return None
 
 
 def _frames_of(links: Sequence[Link]) -> list[Frame]:

@@ -26,6 +26,7 @@ class Failure:
     missing: str | None = None  # A well-known package that it wants, and that is not installed.
     lacks_a_strange_module: bool = False  # One that no table and no installed package knows.
     lacks_in_python: bool = False  # Whether it wants something of the standard library.
+    asks_for_a_release: bool = False  # Its last words do, though no exception was seen.
     replay: str | None = None  # Imports that should fail in the same way.
     edit: str | None = None  # What to write in the user's own file instead, in words.
     finding: Finding | None = None
@@ -43,7 +44,7 @@ class Failure:
     @property
     def concerns_packages(self) -> bool:
         finding = self.finding
-        if finding is None or finding._change:
+        if finding is None or finding._change or self.asks_for_a_release:
             return True
         if finding.code.endswith("_shadowed") or finding.code == "interrupted":
             return False

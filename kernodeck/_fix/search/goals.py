@@ -12,7 +12,7 @@ from typing import Protocol
 from kernodeck._check.collect import check
 from kernodeck._fix.search import lasting_runs
 from kernodeck._fix.search.copy import Copy
-from kernodeck._fix.search.describing import describe
+from kernodeck._fix.search.describing import describe, in_last_words
 from kernodeck._fix.search.errors import Impossible, Interrupted, Obstacle
 from kernodeck._fix.search.failure import Failure
 from kernodeck._fix.search.inventory import Inventory
@@ -188,6 +188,8 @@ class Command:
         raised = report._subject.observed.raised
         if raised and report._trace:
             return describe(raised.chain or [Link(raised.error)], inventory, error, report)
+        if error.code == "program_failed" and (failure := in_last_words(report, inventory)):
+            return failure
         return _without_a_traceback(error, report, inventory, report._stack)
 
 
