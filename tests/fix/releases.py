@@ -25,6 +25,11 @@ RELEASES = {
         ["hub", "util"],
         "2022-03-01",
     ),
+    # The `adapter` of its time needs the `util` of that time, and a later one does not.
+    "layered==1.0": ("from adapter import old", ["adapter", "util"], "2022-03-01"),
+    "adapter==1.0": ("from util import old", ["util"], "2022-01-01"),
+    "adapter==1.1": (OLD, ["util"], "2023-01-01"),
+    "adapter==2.0": (NEW, ["util"], "2024-01-01"),
     "silent==1.0": ("import hub\nassert 'old' in dir(hub)", ["hub", "util"], "2022-03-01"),
     "hopeless==1.0": ("from hub import never", ["hub"], "2022-03-01"),
     "einops==1.0": ("from hub import new", ["hub"], "2024-08-01"),  # A well-known name.

@@ -82,6 +82,12 @@ def test_going_back_ends_at_the_newest_release_that_works(app, script, asked, ne
     assert (result["outcome"], result["new"]) == ("fixed", {"hub": newest})
 
 
+@rig
+def test_what_only_an_older_release_needed_is_dropped(app):
+    result = app.has("layered==1.0", "adapter==2.0", script="import layered").mend()
+    assert (result["outcome"], result["new"]) == ("fixed", {"adapter": "1.1"})
+
+
 CAUGHT = (
     "import sys\ntry: import model\nexcept ImportError: model = print({!r})\nsys.exit(not model)"
 )

@@ -21,9 +21,13 @@ class Refiner:
         self._trials.limit = MOST_TRIALS
         with suppress(OutOfTrials):
             self._shrink()
-            for name in sorted(self._best.dated.intersection(self._best.wishes)):
-                with suppress(Impossible):
-                    self._bring_forward(name)
+            for name in sorted(self._best.dated):
+                before = self._best
+                if name in before.wishes:
+                    with suppress(Impossible):
+                        self._bring_forward(name)
+                if self._best is not before:  # A later release may need less of the others.
+                    self._shrink()
         return self._best
 
     def _shrink(self) -> None:
