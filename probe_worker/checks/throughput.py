@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from probe_worker.burn.timing import host_seconds_of
+import time
+
 from probe_worker.checks.numerics import relative_error
 from probe_worker.session import Session, or_none
 from probe_worker.stages.backends import MIB, device_type
@@ -61,7 +62,11 @@ def speed(session: Session) -> None:
     torch, device = session.torch, device_name(session)
 
     def seconds(work: Callable[[], object]) -> float:
-        return host_seconds_of(work, lambda: synchronize(session, announce=False))
+        synchronize(session, announce=False)
+        started = time.perf_counter()
+        work()
+        synchronize(session, announce=False)
+        return time.perf_counter() - started
 
     def steady(work: Callable[[], object]) -> float:
         return sorted(seconds(work) for _ in range(REPEATS))[REPEATS // 2]
