@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
 DEV := .venv/installed
 
-.PHONY: run test test-fast test-rigs test-windows test-gpu bench lint docs torch
+.PHONY: run test test-fast test-rigs test-long test-windows test-gpu bench lint docs torch environments
 
 # Exit codes from 3 up are a diagnosis, which is what was asked for.
 run: torch
@@ -19,11 +19,13 @@ test-fast: $(DEV)
 	$(PYTEST) -q -n 2 -m "not rig" tests/diagnose tests/explain/test_logs.py tests/explain/test_look_alikes.py \
 		tests/explain/test_tracebacks.py tests/explain/test_packages.py
 
-test-rigs: torch
-	$(BIN)/python -m fixtures.environments oldest newest numpy2 cpu models
+test-rigs: environments
 	$(BIN)/python -m fixtures.managers
 	$(BIN)/python -m fixtures.kubernetes
-	$(PYTEST) -n 2 --dist loadfile -m rig
+	$(PYTEST) -n 2 --dist loadfile -m "rig and not long"
+
+test-long: environments
+	$(PYTEST) -n 2 -m "rig and long"
 
 test-windows: $(DEV)
 	$(BIN)/python -m fixtures.wine
@@ -54,6 +56,9 @@ docs: $(DEV)
 
 torch: $(DEV)
 	@$(BIN)/python -m fixtures.environments cuda
+
+environments: torch
+	$(BIN)/python -m fixtures.environments oldest newest numpy2 cpu models
 
 # kernodeck's own environment has no torch, as it has none for most users.
 $(DEV): pyproject.toml

@@ -81,7 +81,7 @@ HOST_DEPENDENT = ("no-driver", "no-libcuda", "no-device", "module-not-loaded", "
 # Only NVML tells these from a healthy machine, so tests/hardware checks them without torch.
 NVML_ONLY = ("geforce", "old-nvml", "one-hot-of-4", "one-needs-reset-of-4", "one-off-the-bus-of-4")
 REAL_MACHINES = [f"{profile}{state}" for profile in PROFILES for state in ("", "-busy")]
-# One of each kind runs in `make test`, and the others in `make test-rigs`.
+# One of each kind runs in `make test`, and the others in `make test-long`.
 EVERYDAY = (
     "no-driver",
     "old-driver",
@@ -110,6 +110,7 @@ def marked(name):
 
 
 @pytest.mark.parametrize("name", [marked(name) for name in EXPECTED])
+@pytest.mark.long
 def test_scenario(name, tmp_path):
     code, stage = EXPECTED[name]
     timeout = HANG_TIMEOUT if code.endswith("timeout") else 60

@@ -45,6 +45,7 @@ def test_health_explain_serve_and_devices(machine, tmp_path):
 @simulator
 @pytest.mark.rig
 @pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.long
 def test_burn_and_a_watched_job(profile, tmp_path):
     # The simulator's memory is the host's, so a burn gets little of it.
     mib = 700 if profile == "gb10" else 128  # Of an integrated GPU it tests a fixed amount.

@@ -165,6 +165,7 @@ def test_a_port_in_use_is_bad_usage():
 
 
 @pytest.mark.rig
+@pytest.mark.long
 def test_a_soak_leaves_the_server_flat(tmp_path):
     with serving(tmp_path, "--interval", 0.001, "--timeout", 5) as server:
         process, readings = psutil.Process(server.process.pid), []

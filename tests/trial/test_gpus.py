@@ -47,6 +47,7 @@ def gpus_with(call, calls):
         pytest.param("capture_in_a_rank", {1}, marks=rig),
     ],
 )
+@pytest.mark.long
 def test_contexts_and_waits_are_the_same_watched_and_unwatched(case, gpus, tmp_path):
     plain, watched = tmp_path / "plain", tmp_path / "watched"
     env = {**os.environ, **machine(LOG=plain)}
@@ -74,6 +75,7 @@ def test_a_waiting_ranks_collectives_are_still_read():
         pytest.param("no_model", {1}, 4, marks=rig),
     ],
 )
+@pytest.mark.long
 def test_only_the_gpus_in_use_are_synchronized_and_measured(case, gpus, least_mib, tmp_path):
     report = watch(PROGRAM, case, options=["--sync"], env=machine(LOG=tmp_path / "log"))
     calls = calls_in(tmp_path / "log")

@@ -60,6 +60,7 @@ def line_with(words):
         slow("takes 0 5 50 0 weights", ["slow_step"], "saving"),
     ],
 )
+@pytest.mark.long
 def test_what_became_of_the_training(command, codes, words, tmp_path):
     report = outcome(command, tmp_path)
     assert report["codes"] == codes
@@ -121,6 +122,7 @@ def test_the_account_is_that_of_the_arithmetic(tmp_path):
     ("command", "codes"),
     [("multiplies 4", ["gpu_unused"]), ("multiplies 0.3", []), ("counts_beside_a_tensor", [])],
 )
+@pytest.mark.long
 def test_heavy_tensor_work_with_no_model(command, codes, tmp_path):
     assert outcome(command, tmp_path, env=simgpu.variables("healthy"))["codes"] == codes
 
@@ -128,6 +130,7 @@ def test_heavy_tensor_work_with_no_model(command, codes, tmp_path):
 @rig
 @simulator
 @pytest.mark.parametrize(("percent", "codes"), [(10, ["slow_step"]), (65, [])])
+@pytest.mark.long
 def test_the_host_may_only_be_waiting_for_a_busy_gpu(percent, codes, tmp_path):
     env = simgpu.variables("healthy", HEALTH=f"utilization={percent}", STATE=tmp_path)
     report = watch(TRAIN, "--device", "cuda", "--pause", 0.2, env=env)
@@ -156,6 +159,7 @@ def test_the_step_after_a_lack_of_memory_follows_from_the_account(arguments, see
 
 @rig
 @simulator
+@pytest.mark.long
 def test_a_sweep_gives_the_memory_of_a_sample(tmp_path):
     (tmp_path / "a.py").write_text(
         "import sys, torch\nmodel = torch.nn.Linear(1 << 16, 1, bias=False).cuda()\n"
@@ -167,6 +171,7 @@ def test_a_sweep_gives_the_memory_of_a_sample(tmp_path):
 
 
 @rig
+@pytest.mark.long
 def test_diff_compares_the_loss_and_the_time(tmp_path):
     for name, command in {"a": "takes 0 30 0 0 -", "b": "takes 0 30 30 0 weights"}.items():
         watch(OUTCOMES, *command.split(), options=["--trial", name], cwd=tmp_path)

@@ -73,6 +73,7 @@ def test_a_fault_on_the_cpu(fault, code, finding, status, inside):
     [(False, 99, 0.1, []), (True, 99, 0.1, []), (False, 0, 0, ["parameters_not_updated"])],
 )
 @pytest.mark.rig
+@pytest.mark.long
 def test_an_embeddings_unused_rows_prove_nothing(sparse, row, rate, codes, tmp_path):
     (tmp_path / "a.py").write_text(
         f"import torch\ntable = torch.nn.Embedding(100, 16, sparse={sparse})\n"
@@ -209,6 +210,7 @@ WHOLE_MODEL = "torch.save(torch.nn.Linear(1, 1), 'm.pt'); torch.load('m.pt')"
     ],
 )
 @pytest.mark.rig
+@pytest.mark.long
 def test_everyday_programs(source, code, findings, advice, tmp_path):
     (tmp_path / "a.py").write_text(f"import torch\n{source}")
     report = watch("a.py", cwd=tmp_path)
@@ -293,6 +295,7 @@ def test_bad_usage(arguments):
         ("models", ["hugging_face.py", "lora", "model"], {"backward": 48, "optimizer_step": 24}),
     ],
 )
+@pytest.mark.long
 def test_other_peoples_loops_run_unchanged(environment, argv, expected, tmp_path):
     python, argv = python_of(environment), [PROGRAMS / argv[0], *argv[1:]]
     options = {
