@@ -259,6 +259,7 @@ torch.Tensor.to = lambda self, device: self
         ("False", "check_failed"),
     ],
 )
+@pytest.mark.long
 def test_a_hung_all_reduce_is_tried_again_without_p2p(passes, code, tmp_path):
     """NCCL cannot be simulated, so gloo stands in for it."""
     env = {**simgpu.variables("healthy-4"), **patched(tmp_path, TWO_GPUS.format(passes))}

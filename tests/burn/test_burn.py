@@ -105,6 +105,7 @@ def test_it_runs_for_real_on_the_cpu():
 
 @simulator
 @pytest.mark.rig
+@pytest.mark.long
 def test_four_healthy_ones_pass_each_in_its_own_process(tmp_path):
     report = burn(seconds=4, STATE=tmp_path, MEM_MIB=200)
     assert (report["code"], verdicts(report), report["findings"]) == ("ok", ["ok"] * 4, [])

@@ -79,18 +79,21 @@ def test_surroundings_change_no_verdict_of_a_first_example(surrounding):
 
 
 @pytest.mark.rig
+@pytest.mark.long
 @pytest.mark.parametrize("surrounding", SURROUNDINGS)
 def test_surroundings_change_no_verdict_of_any_example(surrounding):
     assert changed_by(surrounding, EXAMPLES) == {}
 
 
 @pytest.mark.rig
+@pytest.mark.long
 def test_a_megabyte_of_steps_before_it_changes_no_verdict():
     found = {name: verdict(MEGABYTE + log) for name, log in EXAMPLES.items()}
     assert {name: v for name, v in found.items() if v != verdict_of(name)} == {}
 
 
 @pytest.mark.rig
+@pytest.mark.long
 def test_between_two_megabytes_of_steps_it_is_a_warning_at_most_and_keeps_its_code():
     changed = {}
     for name, log in EXAMPLES.items():

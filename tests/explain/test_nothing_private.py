@@ -48,6 +48,7 @@ def test_a_marker_in_each_word_of_the_errors_that_name_things():
 
 
 @pytest.mark.rig
+@pytest.mark.long
 @pytest.mark.parametrize("part", range(4))
 def test_a_marker_in_each_word_of_an_example_of_every_sign(part):
     logs = list(FIRST_EXAMPLES.values())[part::4]

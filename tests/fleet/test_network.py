@@ -81,6 +81,7 @@ def hooked(folder, hosts, function, change):
     return f"--env=PYTHONPATH={folder}"
 
 
+@pytest.mark.long
 def test_a_sound_network_passes_ten_times_in_a_row(hosts):
     network = hosts(4)
     for _ in range(10):

@@ -55,6 +55,7 @@ def launch(launcher, *arguments, **more):
 
 
 @pytest.mark.parametrize(("launcher", "fault"), list(cases()))
+@pytest.mark.long
 def test_a_fault_is_found_in_its_rank(launcher, fault, tmp_path):
     codes, words = FAULTS[fault]
     options = STALL if fault in ("hang", "other-collective") else ("--stall", 60)
