@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import stat
 from collections.abc import Iterable, Iterator, Mapping
 
 FOLDER = "folder"
@@ -46,7 +47,7 @@ def signature(path: str) -> str | None:
         status = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    if os.path.islink(path):
+    if stat.S_ISLNK(status.st_mode):
         return f"link to {os.readlink(path)} 0"
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ino}"
 

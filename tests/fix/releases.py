@@ -30,6 +30,16 @@ RELEASES = {
     "adapter==1.0": ("from util import old", ["util"], "2022-01-01"),
     "adapter==1.1": (OLD, ["util"], "2023-01-01"),
     "adapter==2.0": (NEW, ["util"], "2024-01-01"),
+    # It fails inside `arrays`, with what `table` has made. An old `arrays` needs an old `table`.
+    "chart==1.0": (
+        "import table, arrays\narrays.read(table.kind)",
+        ["table", "arrays"],
+        "2022-03-01",
+    ),
+    "table==1.0": ("kind = 1", ["arrays"], "2022-01-01"),
+    "table==2.0": ("kind = 'one'", ["arrays>=2"], "2024-01-01"),
+    "arrays==1.0": ("read = lambda kind: int(kind)", [], "2022-01-01"),
+    "arrays==2.0": ("read = lambda kind: int(kind)", [], "2024-01-01"),
     "silent==1.0": ("import hub\nassert 'old' in dir(hub)", ["hub", "util"], "2022-03-01"),
     "hopeless==1.0": ("from hub import never", ["hub"], "2022-03-01"),
     "einops==1.0": ("from hub import new", ["hub"], "2024-08-01"),  # A well-known name.

@@ -88,6 +88,12 @@ def test_what_only_an_older_release_needed_is_dropped(app):
     assert (result["outcome"], result["new"]) == ("fixed", {"adapter": "1.1"})
 
 
+@rig
+def test_a_package_that_only_drags_the_right_one_along_is_left_alone(app):
+    result = app.has("chart==1.0", "table==2.0", "arrays==2.0", script="import chart").mend()
+    assert (result["outcome"], result["new"]) == ("fixed", {"table": "1.0"})
+
+
 CAUGHT = (
     "import sys\ntry: import model\nexcept ImportError: model = print({!r})\nsys.exit(not model)"
 )

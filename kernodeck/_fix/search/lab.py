@@ -48,12 +48,20 @@ class Lab:
         self.versions: dict[State, Mapping[str, str]] = {}
         self.reports: dict[State, Report] = {}  # The goal's, wherever it has run.
         self._failures: dict[tuple[State, str | None], Failure | None] = {}
+        self._resolved: dict[frozenset[str], State] = {}
         self._is_on_the_index: dict[str, bool] = {}
         self._state: State | None = None
         self._inventory = constraints.start
+        self._is_fresh = False  # Whether nothing has been installed or run since it was renewed.
 
     def resolve(self, wishes: Wishes) -> State:
         """It raises `Impossible` if no environment grants them."""
+        key = frozenset(wishes.values())
+        if key not in self._resolved:
+            self._resolved[key] = self._resolve(wishes)
+        return self._resolved[key]
+
+    def _resolve(self, wishes: Wishes) -> State:
         self.enter(State())
         question = self.constraints.question(wishes, keeps_requested=True)
         try:
@@ -92,7 +100,9 @@ class Lab:
         """It raises `Impossible` if the state cannot be installed, or breaks a requirement."""
         if state != self._state:
             self._state = None
-            self._copy.renew()
+            if not self._is_fresh:
+                self._copy.renew()
+            self._is_fresh = state == State()
             with self._copy.sealed():
                 if state.step:
                     self._take_the_step(state.step)
@@ -142,6 +152,7 @@ class Lab:
         """How these imports fail in that state or, without any, how the goal does."""
         if (state, imports) not in self._failures:
             inventory = self.enter(state)
+            self._is_fresh = False
             if imports:
                 said = replay(self._copy.python, imports, self.goal, self._cancel)
                 failure = describe(links_of(said), inventory) if said else None
@@ -156,6 +167,7 @@ class Lab:
         imports = list(map(_import_of, self._modules_at_risk(self.enter(state))))
         if not imports:
             return None
+        self._is_fresh = False
         argv = [self._copy.python, "-c", REPLAY.format(RUN_EACH.format(imports))]
         said = capture(argv, _variables(self.goal), IMPORT_S, self._cancel).output
         passed = set(map(int, re.findall(r"^passed (\d+)$", said, re.M)))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, takewhile
 
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from kernodeck._fix.search.errors import Impossible
 from kernodeck._fix.search.ideas import MOST_RELEASES, Kind
@@ -21,6 +21,8 @@ class Refiner:
         self._trials.limit = MOST_TRIALS
         with suppress(OutOfTrials):
             self._shrink()
+            for name in sorted(self._best.wishes):
+                self._do_with_its_company(name)
             for name in sorted(self._best.dated):
                 before = self._best
                 if name in before.wishes:
@@ -47,6 +49,22 @@ class Refiner:
             self._best = replace(self._best, wishes=wishes)
         elif len(state.pins) < len(self._best.state.pins):
             self._is_as_good("shrink", "Do with less", wishes, state)
+
+    def _do_with_its_company(self, name: str) -> None:
+        """An older release drags others along, and it may be one of those that mends the failure."""
+        best, installed = self._best, self._lab.constraints.start.versions
+        pins = dict(best.state.pins)
+        older = {n for n in pins if n in installed and _is_older(pins[n], installed[n])}
+        dragged = {n: f"{n}=={version}" for n, version in pins.items() if n not in best.wishes}
+        is_accused = name in self._trials.first.named[:1]
+        if dragged and name in older.intersection(best.wishes) and not is_accused:
+            others = {n: wish for n, wish in best.wishes.items() if n != name}
+            with suppress(Impossible):
+                self._do_with({**others, **dragged})
+            if self._best.state == best.state:
+                self._best = best
+            else:
+                self._shrink()
 
     def _bring_forward(self, name: str) -> None:
         """A date gives a release that works, but seldom the newest."""
@@ -93,3 +111,10 @@ class Refiner:
         if result == "works" or (gets_as_far and not self._lab.broken_import(state)):
             self._best = node
         return self._best is node
+
+
+def _is_older(version: str, other: str) -> bool:
+    try:
+        return Version(version) < Version(other)
+    except InvalidVersion:
+        return False

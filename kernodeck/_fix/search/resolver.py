@@ -157,4 +157,6 @@ def _reason(errors: str) -> str:
     text = " ".join(re.split(r"(?m)^error: ", errors, maxsplit=1)[-1].split())
     text = text.partition(" hint: ")[0].replace(" cause: ", " ")
     text = text.removeprefix("No solution found when resolving dependencies ")
+    # What uv takes for the user's requirements are the search's.
+    text = text.replace("you require", "the trial needs").replace("your req", "the trial's req")
     return re.sub(r"//[^/\s]*@", "//", text)
