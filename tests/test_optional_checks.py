@@ -160,6 +160,13 @@ def test_compile_passes_and_leaves_nothing(tmp_path):
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
 
 
+def test_a_check_that_is_killed_leaves_no_folder(tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    dies = "torch.compile = lambda *_, **__: os.kill(os.getpid(), 9)"
+    report = on_cpu("compile", env={**patched(tmp_path, dies), "TMPDIR": str(temporary)})
+    assert (report.failure.call, list(temporary.iterdir())) == ("torch.compile", [])
+
+
 @pytest.mark.rig
 def test_a_real_torchvision_of_another_torch():
     finding = check(ROOT / ".targets/cpu", device="cpu", checks=["extensions"]).findings[0]

@@ -5,29 +5,16 @@ from statistics import median, median_high
 from typing import NamedTuple
 
 from kernodeck._check.build_report import with_failing_gpus
-from kernodeck._check.optional._burn_speed import MEMORY_SHARE, PRODUCTS_SHARE, slow
+from kernodeck._check.optional._burn_speed import MEMORY, PRODUCTS, Measure, slow
 from kernodeck._formats.burn_text import figures_of, kind_of
 from kernodeck._model.report import Finding, Report
 from kernodeck._model.text import printable
-from kernodeck._model.units import rate
-
-
-class Measure(NamedTuple):
-    key: str
-    scale: float
-    unit: str
-    verb: str
-    share: float  # Of the usual speed, under which a GPU is slow.
-
-
-PRODUCTS = Measure("tflops", 1e12, "FLOP/s", "multiplies", PRODUCTS_SHARE)
-MEMORY = Measure("memory_gb_s", 1e9, "B/s", "copies memory", MEMORY_SHARE)
 
 
 class Speed(NamedTuple):
     node: str
     gpu: int
-    per_second: float
+    figure: float
 
 
 def _by_kind(
@@ -37,7 +24,7 @@ def _by_kind(
     for node, report in reports.items():
         for gpu in figures_of(report):
             if (kind := kind_of(gpu)) and gpu.get(measure.key):
-                speed = Speed(node, gpu["index"], gpu[measure.key] * measure.scale)
+                speed = Speed(node, gpu["index"], gpu[measure.key])
                 kinds.setdefault(kind, []).append(speed)
     return kinds
 
@@ -46,7 +33,7 @@ def _usual(speeds: list[Speed]) -> float:
     """With two nodes a plain median would lie between them, and hide half of the gap."""
     by_node: dict[str, list[float]] = {}
     for speed in speeds:
-        by_node.setdefault(speed.node, []).append(speed.per_second)
+        by_node.setdefault(speed.node, []).append(speed.figure)
     return median_high(map(median, by_node.values()))
 
 
@@ -59,7 +46,7 @@ def compared(reports: Mapping[str, Report]) -> dict[str, Report]:
             usual = _usual(speeds)
             for node, gpu, own in speeds:
                 if reports[node].ok and own < measure.share * usual:
-                    finding = slow(measure.verb, own, usual, measure.unit, " in the fleet")
+                    finding = slow(measure, own, usual, " in the fleet")
                     behind.setdefault(node, {})[gpu] = finding
     return {
         node: with_failing_gpus(report, "burn", behind[node]) if node in behind else report
@@ -72,9 +59,9 @@ def summary(reports: Mapping[str, Report]) -> Iterator[str]:
     if short := [n for n, r in reports.items() if any(g["short_of_cores"] for g in figures_of(r))]:
         yield f"Speed was not judged on {len(short)} of the nodes, which gave it fewer cores than GPUs."
     for (name, dtype, _), speeds in _by_kind(reports, PRODUCTS).items():
-        slowest = min(speeds, key=lambda speed: speed.per_second)
+        slowest = min(speeds, key=lambda speed: speed.figure)
         yield printable(
-            f"{len(speeds)} x {name}: the usual speed is {rate(_usual(speeds), 'FLOP/s')} in "
+            f"{len(speeds)} x {name}: the usual speed is {PRODUCTS.shown(_usual(speeds))} in "
             f"{dtype}. The slowest is GPU {slowest.gpu} of {slowest.node}, at "
-            f"{rate(slowest.per_second, 'FLOP/s')}."
+            f"{PRODUCTS.shown(slowest.figure)}."
         )

@@ -13,7 +13,7 @@ from kernodeck._model.event import Event, Kind
 from kernodeck._model.job import Job, JobEvidence
 from kernodeck._model.process import Process, Raised
 from kernodeck._model.program import ProgramReport, RankRow, RankState
-from kernodeck._model.report import Execution, Finding, Report
+from kernodeck._model.report import Execution, Finding, Report, errors_first
 from kernodeck._model.run import Error
 from kernodeck._model.text import private
 from kernodeck._ranks.process_states import last_frames
@@ -85,7 +85,7 @@ def judge_job(evidence: JobEvidence) -> Verdict:
 
 
 def _ordered(findings: Sequence[Finding]) -> tuple[Finding, ...]:
-    return tuple(engine.distinct(sorted(findings, key=lambda finding: finding.severity != "error")))
+    return tuple(engine.distinct(errors_first(findings)))
 
 
 def _explained(evidence: JobEvidence, kind: Kind) -> list[Finding]:

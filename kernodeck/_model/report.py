@@ -1,7 +1,7 @@
 """The answer. Attributes mirror the JSON keys; those with an underscore stay local."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -63,6 +63,10 @@ class Finding:
     _local: Wording | None = field(default=None, repr=False, compare=False)
     _change: Change | None = field(default=None, repr=False, compare=False)
     _stage: str | None = field(default=None, repr=False, compare=False)
+
+
+def errors_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: finding.severity != "error")
 
 
 @dataclass(frozen=True, kw_only=True)

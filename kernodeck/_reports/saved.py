@@ -12,7 +12,14 @@ from kernodeck._logs.files import may_be_a_report
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.job import Job, JobEvidence
 from kernodeck._model.loading import load
-from kernodeck._model.report import SCHEMA_VERSION, Confidence, Finding, Severity, to_data
+from kernodeck._model.report import (
+    SCHEMA_VERSION,
+    Confidence,
+    Finding,
+    Severity,
+    errors_first,
+    to_data,
+)
 from kernodeck._model.run import Run, Word
 from kernodeck._reports import untrusted
 from kernodeck._reports.migrations import details_of
@@ -145,7 +152,7 @@ def _of_several(reports: list[object]) -> Reading:
         raise UsageError("the report is damaged: it lists no target")
     readings = [findings_in(report) for report in flat]
     distinct = dict.fromkeys(finding for one in readings for finding in one.findings)
-    ranked = tuple(sorted(distinct, key=lambda finding: finding.severity != "error"))
+    ranked = tuple(errors_first(distinct))
     quotes = (quote for group in dict.fromkeys(one.quotes for one in readings) for quote in group)
     if ranked and ranked[0].severity == "error":
         return Reading(ranked[0].code, ranked, tuple(quotes))

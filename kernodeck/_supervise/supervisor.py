@@ -1,8 +1,10 @@
 """The one loop that drives all the workers of a check."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from kernodeck._model.plan import Target
 from kernodeck._supervise.journal import Journal
@@ -14,7 +16,7 @@ TICK_S = 0.05
 
 
 class Supervisor:
-    """Use it in a `with` block: leaving the block leaves no worker behind.
+    """Use it in a `with` block: leaving the block leaves no worker behind, and no folder.
 
     It installs no signal handler and keeps no global state, so any thread may run one.
     """
@@ -25,14 +27,16 @@ class Supervisor:
         self.on_tick: Callable[[], None] | None = None
         self.on_start: Callable[[int], None] | None = None  # Called with each child's id.
         self._workers: list[Worker] = []
+        self._folders = ExitStack()
 
     def __enter__(self) -> "Supervisor":
         return self
 
     def __exit__(self, *_: object) -> None:
         self.on_tick = None
-        self._interrupt()
-        self.wait_until(lambda: not any(worker.process for worker in self._workers))
+        with self._folders:
+            self._interrupt()
+            self.wait_until(lambda: not any(worker.process for worker in self._workers))
 
     @property
     def cancelled(self) -> bool:
@@ -41,6 +45,19 @@ class Supervisor:
     @property
     def remaining_s(self) -> float:
         return 0.0 if self.cancelled else self.deadline - time.monotonic()
+
+    def folder_for(self, target: Target) -> str | None:
+        """For temporary files, which a worker that is killed cannot remove. None if it must choose."""
+        from tempfile import TemporaryDirectory  # Only the optional checks need it.
+
+        if target.via:
+            return None
+        try:
+            place = target.env.get("TMPDIR")
+            folder = TemporaryDirectory(prefix="kernodeck-", dir=place, ignore_cleanup_errors=True)
+        except OSError:
+            return None
+        return os.path.abspath(self._folders.enter_context(folder))
 
     def start(self, target: Target, job: Job, limit_s: float = float("inf")) -> Worker:
         worker = Worker(target, job, min(self.deadline, time.monotonic() + limit_s))

@@ -36,7 +36,7 @@ def probe(session: Session) -> None:
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
     # The ranks meet through a file: a TCP store would listen on every interface.
-    with tempfile.TemporaryDirectory(prefix="kernodeck-") as folder:
+    with tempfile.TemporaryDirectory(prefix="kernodeck-", dir=session.job["folder"]) as folder:
         session.calling("torch.distributed.all_reduce")
         _two_ranks(session, backend, gpus if backend == "nccl" else ["cpu"] * 2, folder)
     if gpus and os.environ.get("NCCL_P2P_DISABLE") != "1":

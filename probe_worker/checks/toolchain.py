@@ -58,7 +58,7 @@ def compile_function(session: Session) -> None:
         session.skip("compile_disabled")
         return
     # An empty cache: a kernel built earlier would hide a missing compiler, and ours leaves none.
-    with tempfile.TemporaryDirectory(prefix="kernodeck-") as cache:
+    with tempfile.TemporaryDirectory(prefix="kernodeck-", dir=session.job["folder"]) as cache:
         os.environ.update(
             TORCHINDUCTOR_CACHE_DIR=cache,
             TRITON_CACHE_DIR=cache,

@@ -25,7 +25,10 @@ def run(supervisor: Supervisor, case: Case, limit_s: float = float("inf")) -> li
     at_once = AT_ONCE if case.stage in (*IMPORT_STAGES, *DRIVER_STAGES) else 1
     while waiting and supervisor.remaining_s > limits.WORTH_STARTING_S:
         batch, waiting = waiting[:at_once], waiting[at_once:]
-        workers = [supervisor.start(_target(case, x), _job(case, x), limit_s) for x in batch]
+        folder = supervisor.folder_for(case.evidence.target) if case.part else None
+        workers = [
+            supervisor.start(_target(case, x), _job(case, x, folder), limit_s) for x in batch
+        ]
         for worker in workers:
             supervisor.wait_until_gone(worker)
         done += [_result(case, x, worker) for x, worker in zip(batch, workers, strict=True)]
@@ -45,10 +48,10 @@ def _target(case: Case, experiment: Experiment) -> Target:
     return replace(target, env={**target.env, **changes.get(experiment.kind, {})})
 
 
-def _job(case: Case, experiment: Experiment) -> Job:
+def _job(case: Case, experiment: Experiment, folder: str | None) -> Job:
     if case.part:
         check = optional.named(str(case.part.check))
-        return check_job(case.evidence, check, case.subject).replace(autopsy=False)
+        return check_job(case.evidence, check, case.subject, folder).replace(autopsy=False)
     stage = case.stage or ""
     if experiment.variable in case.masks:
         # Only count. The GPUs behind the mask may be someone else's.
@@ -75,5 +78,5 @@ def _result(case: Case, experiment: Experiment, worker: Worker) -> Experiment:
 
         part = check_part(WorkerOutput.of(worker), str(case.part.check), subject=case.subject)
         return replace(experiment, cured=result_of(part, [case]).outcome.status != "failed")
-    stop, stages = first_failure(seen), _job(case, experiment).stages
+    stop, stages = first_failure(seen), worker.job.stages
     return replace(experiment, cured=stop is None or stop.stage not in stages)

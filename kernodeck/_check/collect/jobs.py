@@ -66,11 +66,13 @@ def survey_job(plan: Plan, probes: Sequence[Probe]) -> Job:
     return job.replace(dispensable=names, probes=_paths(probes))
 
 
-def check_job(evidence: "Evidence", check: "Check[Any]", subject: str | None) -> Job:
+def check_job(
+    evidence: "Evidence", check: "Check[Any]", subject: str | None, folder: str | None
+) -> Job:
     from kernodeck import _knowledge  # The first worker starts without it.
 
     # The count comes with the job: asking the driver would keep the probe from forking.
-    options = {"subject": subject, "device_count": evidence.torch.count}
+    options = {"subject": subject, "device_count": evidence.torch.count, "folder": folder}
     options["lazy"] = _knowledge.read("libraries.toml")["lazy"].get(subject, ())
     stages, probes = (*IMPORT_STAGES, check.name), {check.name: check.probe}
     return torch_job(evidence.plan).replace(stages=stages, probes=probes, options=options)

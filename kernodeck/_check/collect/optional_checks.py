@@ -60,7 +60,7 @@ def _run_one(
     supervisor: Supervisor, gpus: Sequence[Case], check: Check[Any], part: Part, share_s: float
 ) -> list[Part]:
     evidence, retry = gpus[0].evidence, check.retry
-    job = check_job(evidence, check, part.subject)
+    job = check_job(evidence, check, part.subject, supervisor.folder_for(evidence.target))
     if check.each_gpu and len(gpus) > 1:
         job = on_each_gpu(job)
     limit_s = min(share_s / 2, retry.limit_s()) if retry else share_s

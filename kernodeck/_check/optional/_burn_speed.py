@@ -1,7 +1,7 @@
 """Whether a GPU was slow in its burn, against its datasheet or against other GPUs."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from kernodeck._check.optional._burn_result import BurnResult
 from kernodeck._gpu.datasheets import MEMORY_FLOOR, Datasheet, datasheet
@@ -15,8 +15,20 @@ from kernodeck._rules.hardware import readings
 from kernodeck._rules.hardware.faults import PCIE_DEGRADED
 from kernodeck._rules.slow_gpu import GPU_SLOW, behind_its_like
 
-# The share of the others' median under which a GPU is slow. Sound cards differ by 5% or so.
-PRODUCTS_SHARE, MEMORY_SHARE = 0.9, 0.8
+
+class Measure(NamedTuple):
+    key: str  # In the reported figures.
+    scale: float
+    unit: str
+    verb: str
+    share: float  # Of the others' median, under which a GPU is slow. Sound cards differ by 5%.
+
+    def shown(self, figure: float) -> str:
+        return rate(figure * self.scale, self.unit)
+
+
+PRODUCTS = Measure("tflops", 1e12, "FLOP/s", "multiplies", 0.9)
+MEMORY = Measure("memory_gb_s", 1e9, "B/s", "copies memory", 0.8)
 HOST_COPY_SHARE = 0.6  # It counts only together with a link that is worse than the others'.
 SHORTEST_PRODUCT_S = 50e-6  # The time of a shorter one is that of the CPU which launches it.
 FULL_SIZE = 4096  # Smaller products cannot reach a datasheet's figure.
@@ -56,13 +68,13 @@ def behind_datasheet(seen: BurnResult, case: Case) -> Iterator[Finding]:
     if sheet is None:
         return
     figures = (
-        ("multiplies", seen.tflops, sheet.tflops, sheet.floor, 1e12, "FLOP/s"),
-        ("copies memory", seen.memory_gb_s, sheet.memory_gb_s, MEMORY_FLOOR, 1e9, "B/s"),
+        (PRODUCTS, seen.tflops, sheet.tflops, sheet.floor),
+        (MEMORY, seen.memory_gb_s, sheet.memory_gb_s, MEMORY_FLOOR),
     )
-    for verb, own, promised, floor, scale, unit in figures:
+    for measure, own, promised, floor in figures:
         if own and own < floor * promised:
             summary = (
-                f"This GPU {verb} at {rate(own * scale, unit)}, which is {own / promised:.0%} of its "
+                f"This GPU {measure.verb} at {measure.shown(own)}, which is {own / promised:.0%} of its "
                 f"datasheet's figure. Sound cards of its class reach over {floor:.0%}."
             )
             yield GPU_SLOW.finding(summary, confidence="likely", severity="warning")
@@ -83,10 +95,9 @@ def compare(seen: Mapping[int, BurnResult], evidence: Evidence) -> Iterator[tupl
         if _outlasts_its_launch(one.size, one.tflops)
     }
     copies = {index: (kinds[index], one.memory_gb_s) for index, one in alone.items()}
-    for index, own, usual in behind_its_like(products, PRODUCTS_SHARE):
-        yield index, slow("multiplies", own * 1e12, usual * 1e12, "FLOP/s")
-    for index, own, usual in behind_its_like(copies, MEMORY_SHARE):
-        yield index, slow("copies memory", own * 1e9, usual * 1e9, "B/s")
+    for measure, figures in ((PRODUCTS, products), (MEMORY, copies)):
+        for index, own, usual in behind_its_like(figures, measure.share):
+            yield index, slow(measure, own, usual)
     yield from _in_a_slower_slot(alone, models)
 
 
@@ -112,9 +123,9 @@ def _link_speed(gpu: GpuHealth | None) -> float | None:
     return readings.GIGATRANSFERS.get(gpu.pcie_generation or 0, 0) * (gpu.pcie_width or 0)
 
 
-def slow(verb: str, own: float, usual: float, unit: str, where: str = "") -> Finding:
+def slow(measure: Measure, own: float, usual: float, where: str = "") -> Finding:
     """The summary is to follow the name of the GPU."""
     return GPU_SLOW.finding(
-        f"It {verb} at {rate(own, unit)}. That is {1 - own / usual:.0%} behind the other GPUs of "
-        f"the same model{where}, which reach {rate(usual, unit)}."
+        f"It {measure.verb} at {measure.shown(own)}. That is {1 - own / usual:.0%} behind the other "
+        f"GPUs of the same model{where}, which reach {measure.shown(usual)}."
     )

@@ -8,7 +8,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from kernodeck._model.evidence import Evidence, Part
 from kernodeck._model.loading import load
-from kernodeck._model.report import Finding
+from kernodeck._model.report import Finding, errors_first
 from kernodeck._model.run import Run
 from kernodeck._rules.case import Case
 
@@ -34,7 +34,7 @@ def failed(cause: Finding, *others: Finding, reason: str | None = None) -> Outco
 
 def outcome_of(findings: Iterable[Finding]) -> Outcome:
     """It fails if one of them is an error. The errors come first."""
-    ranked = sorted(findings, key=lambda finding: finding.severity != "error")
+    ranked = errors_first(findings)
     return failed(*ranked) if ranked and ranked[0].severity == "error" else passed(*ranked)
 
 

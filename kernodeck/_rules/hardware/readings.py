@@ -14,7 +14,7 @@ from kernodeck._gpu.xids import Recovery
 from kernodeck._model import sensor_text
 from kernodeck._model.evidence import Evidence
 from kernodeck._model.hardware import GpuHealth
-from kernodeck._model.report import Finding, Severity
+from kernodeck._model.report import Finding, Severity, errors_first
 from kernodeck._rules.devices.busy import DEVICE_BUSY
 from kernodeck._rules.hardware.faults import (
     ECC_ERROR,
@@ -61,7 +61,7 @@ def faults(
         *_nvlinks(gpu, others),
         *_fabric(gpu),
     ]
-    return sorted(found, key=lambda finding: finding.severity != "error")
+    return errors_first(found)
 
 
 def held(evidence: Evidence) -> dict[int, Finding]:
