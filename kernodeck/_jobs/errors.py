@@ -67,6 +67,12 @@ class ErrorJudge:
     def in_output(self) -> list[Finding]:
         return _errors_among(logs.judge([self._output]).findings)
 
+    @property
+    def printed_exceptions(self) -> list[Event]:
+        """Those in the output that the job does not seem to have got over."""
+        events = (judged.event for judged in self._output.events)
+        return [event for event in events if event.chain and not event.went_on]
+
     def consequence_of(self, process: Process, raised: Raised | None) -> Consequence:
         if process.rank is None:
             return None
@@ -132,6 +138,8 @@ class ErrorJudge:
         if known := self.unseen_errors():
             return followed_by(known, summary)
         step = "Read the last lines that it printed, above. No Python exception was seen."
+        if self.printed_exceptions:
+            step = "Correct the error whose traceback it printed, above."
         return [PROGRAM_FAILED.finding(summary, step)]
 
     def unseen_errors(self) -> list[Finding]:

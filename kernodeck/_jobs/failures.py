@@ -137,9 +137,10 @@ def _worked(failure: ProcessFailure) -> bool:
 
 
 def _matters(failure: ProcessFailure) -> bool:
-    """The exception of one of the job's own scripts is worth a warning. A one-line test's is not."""
+    """The exception of the job's own script or task is worth a warning. A one-line test's is not."""
     is_a_script = failure.process.role == "program" and failure.process.identity.runs_a_script
-    return _worked(failure) or (is_a_script and failure.raised is not None)
+    raised = failure.raised
+    return _worked(failure) or (raised is not None and (is_a_script or raised.ended_a_task))
 
 
 def _speaks_of_a_child(failure: ProcessFailure) -> bool:

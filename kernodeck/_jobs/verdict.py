@@ -192,7 +192,9 @@ def _in_a_thread(process: Process, error: Error, errors: ErrorJudge) -> Finding:
     cause = CAUSES[known[0].code] if known else PROGRAM_FAILED
     said = private(first_line(error), error.type)
     summary = f"{name_of(process)} has a thread that ended with {said}."
-    step = known[0].next_step if known else "Correct that error. Its traceback is above."
+    step = "Correct that error. Its traceback is above."
+    if known and known[0]._local:
+        step = private(known[0]._local.next_step, known[0].next_step or step)
     return cause.finding(summary, step, severity="warning", rank=process.rank)
 
 

@@ -26,6 +26,8 @@ _FRAMES = tuple(
         ),
     )
 )
+# pytest names the innermost frame after the message.
+_RAISED_AT = re.compile(r"(?P<file>\S{1,500}\.py):(?P<line>\d{1,9}): (?P<type>[A-Z]\w{0,60})")
 _SUFFIXES = (
     "Error|Exception|Exit|Interrupt|Found|Failed|Missing|Expired|Timeout|Resources|Iteration"
 )
@@ -164,6 +166,8 @@ class _Reader:
             if self._frames is None or not frame:
                 self._begin(line)
             self._add_frame(line, frame)
+        elif (place := _RAISED_AT.fullmatch(text)) and self._is_the_latest(place["type"]):
+            self._add_the_innermost(line, Frame(place["file"], int(place["line"]), ""))
         elif name := self._exception_in(line, text):
             self._raise(line, name)
         elif self._frames is not None:
@@ -173,6 +177,15 @@ class _Reader:
             self.tracebacks[-1].numbers.add(line.number)
         else:
             self._message = None
+
+    def _is_the_latest(self, name: str) -> bool:
+        chain = self.tracebacks[-1].chain if self.tracebacks and self._frames is None else []
+        return bool(chain) and chain[-1].type.rpartition(".")[2] == name
+
+    def _add_the_innermost(self, line: Line, frame: Frame) -> None:
+        raised, self._message = self.tracebacks[-1].chain[-1], None
+        raised.frames, raised.frame_lines = (frame, *raised.frames), ([line], *raised.frame_lines)
+        self.tracebacks[-1].numbers.add(line.number)
 
     def _begin(self, line: Line) -> None:
         if not (self._link and self.tracebacks):

@@ -23,6 +23,12 @@ class Raised:
     at: float = 0.0
     public_type: Word = "Exception"  # Its class, or the nearest base that is Python's or torch's.
 
+    @property
+    def ended_a_task(self) -> bool:
+        """Whether it ended a `multiprocessing.Process`, whose stack starts in `run`."""
+        is_asked_for = self.public_type in ("KeyboardInterrupt", "SystemExit")
+        return not is_asked_for and [frame.function for frame in self.error.frames[-1:]] == ["run"]
+
 
 @dataclass(frozen=True)
 class Operation:

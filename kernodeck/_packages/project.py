@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 from kernodeck._gpu import tables
 from kernodeck._gpu.tables import numbers
 from kernodeck._model.evidence import Evidence
-from kernodeck._packages.packages import normalized
 from kernodeck._packages.pins import tag_of, without_tags
-from kernodeck._packages.requirement_lines import in_force, is_met, pin_of
+from kernodeck._packages.requirement_lines import by_name, in_force, is_met, pin_of
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
@@ -19,7 +18,7 @@ FAMILY = ("torch", "torchvision", "torchaudio")
 
 def requirements(evidence: Evidence) -> dict[str, "Requirement"]:
     lines = evidence.requirements.project.requirements
-    return {normalized(one.name): one for one in in_force(lines, evidence.python)} if lines else {}
+    return by_name(in_force(lines, evidence.python)) if lines else {}
 
 
 def file_name(evidence: Evidence) -> str:

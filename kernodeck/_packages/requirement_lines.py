@@ -1,12 +1,14 @@
 """Reads the Requires-Dist lines of packages, as the target's own installer would."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from packaging.version import InvalidVersion, Version
 
 from kernodeck._model.facts import Python
+from kernodeck._packages.packages import normalized
 from kernodeck._packages.pins import without_tags
 
 if TYPE_CHECKING:
@@ -42,6 +44,15 @@ def in_force(lines: Iterable[str], python: Python) -> Iterator["Requirement"]:
             continue  # Metadata that no installer would take asks for nothing.
         if applies:
             yield requirement
+
+
+def by_name(requirements: Iterable["Requirement"]) -> dict[str, "Requirement"]:
+    """One for each package, with the bounds of all the lines about it."""
+    found: dict[str, Requirement] = {}
+    for requirement in requirements:
+        first = found.setdefault(normalized(requirement.name), copy(requirement))
+        first.specifier &= requirement.specifier
+    return found
 
 
 def is_met(requirement: "Requirement", version: str) -> bool:

@@ -17,6 +17,8 @@ REQUIREMENT = re.compile(
     r"[A-Za-z][\w.-]* *(\[[\w ,.-]*\])?[ (]*([<>=!~][\w .*+,<>=!~)-]*)?(;[^@:]*)?"
 )
 INCLUDE = re.compile(r"(?:-r|--requirement)[ =]*(.+)")
+INCLUDE_OR_CONSTRAIN = re.compile(r"(?:-[rc]|--requirement|--constraint)[ =]*(.+)")
+FIRST_WORD = re.compile(r"([\w.-]*)")
 # Python has no TOML reader before 3.11. Each of these finds a part of what the one before it found.
 TABLE = re.compile(r"^\[project\](.*?)(?:^\[|\Z)", re.M | re.S)
 ARRAY = re.compile(
@@ -41,36 +43,52 @@ def read(prefix: str | None = None) -> dict[str, object]:
 def _project_in(folder: str) -> dict[str, object]:
     settings = files.read(folder, "pyproject.toml") or ""
     table = _part(TABLE, settings)
+    declared = ["".join(item).replace('\\"', '"') for item in ITEM.findall(_part(ARRAY, table))]
     file = os.path.join(folder, "requirements.txt")
-    lines = _lines_of(file)
-    if not lines:
-        file = os.path.join(folder, "pyproject.toml")
-        lines = ["".join(item).replace('\\"', '"') for item in ITEM.findall(_part(ARRAY, table))]
-    if not (table or any(lines)):
+    lines = _lines_of(file, INCLUDE)
+    wanted = requirements_in(lines)
+    if wanted:  # A constraint bounds a package, and does not ask for it.
+        names = set(map(_name_in, wanted))
+        bounded = requirements_in(_lines_of(file, INCLUDE_OR_CONSTRAIN))
+        wanted = [line for line in bounded if _name_in(line) in names]
+    elif any(declared) or not lines:  # The other file may say no more than `-e .`.
+        file, wanted = os.path.join(folder, "pyproject.toml"), requirements_in(declared)
+    if not (table or lines):
         return {}
-    without_options = (
-        line.partition(" --")[0].strip() for line in lines if not line.endswith(ARCHIVES)
-    )
     return {
         "file": file,
         "name": _part(NAME, table) or None,
-        "requirements": list(filter(REQUIREMENT.fullmatch, without_options)),
+        "requirements": wanted,
         "has_own_sources": bool(
             OWN_SOURCE_TABLE.search(settings) or any(map(OWN_SOURCE_OPTION.search, lines))
         ),
     }
 
 
-def _lines_of(first: str) -> list[str]:
-    """The lines of a requirements file and of those that it includes, without comments."""
-    paths, lines = [first], []
+def requirements_in(lines: list[str]) -> list[str]:
+    plain = (line.partition(" --")[0].strip() for line in lines if not line.endswith(ARCHIVES))
+    return list(filter(REQUIREMENT.fullmatch, plain))
+
+
+def lines_by_file(first: str, follows: re.Pattern[str]) -> dict[str, list[str]]:
+    """The lines of a requirements file and of those that it names, without comments."""
+    paths, found = [first], {}
     for path in paths:
-        for line in re.sub(r"\\\r?\n", " ", files.read(path) or "").splitlines():
-            lines.append(" ".join(re.sub(r"(^|\s)#.*", "", line).split()))
-            included = INCLUDE.match(lines[-1])
-            if included and len(paths) < MAX_FILES:
-                paths.append(os.path.join(os.path.dirname(path), included.group(1).strip("\"'")))
+        lines = re.sub(r"\\\r?\n", " ", files.read(path) or "").splitlines()
+        found[path] = [" ".join(re.sub(r"(^|\s)#.*", "", line).split()) for line in lines]
+        for named in filter(None, map(follows.match, found[path])):
+            if len(paths) < MAX_FILES:
+                paths.append(os.path.join(os.path.dirname(path), named.group(1).strip("\"'")))
+    return found
+
+
+def _lines_of(first: str, follows: re.Pattern[str]) -> list[str]:
+    lines = (line for some in lines_by_file(first, follows).values() for line in some)
     return list(filter(None, dict.fromkeys(lines)))
+
+
+def _name_in(requirement: str) -> str:
+    return re.sub(r"[-_.]+", "-", _part(FIRST_WORD, requirement)).lower()
 
 
 def _part(pattern: re.Pattern[str], text: str) -> str:

@@ -55,7 +55,6 @@ def install(imports: ImportWatcher, recorder: Recorder, rank: Rank, locate: bool
         if_possible(_watch_moves, phases, torch)
         if_possible(_watch_loaders, phases, torch)
         if_possible(_watch_captures, recorder.gpus, rank, torch)
-        if_possible(_watch_threads, recorder)
         wrap_calls("torch", torch)
         if locate:
             Locator(recorder, torch).start()
@@ -65,6 +64,7 @@ def install(imports: ImportWatcher, recorder: Recorder, rank: Rank, locate: bool
     imports.after("torch", watch_torch, around=functools.partial(phases.timed, "import"))
     for name in CALLS.keys() - {"torch"}:
         imports.after(name, functools.partial(wrap_calls, name))
+    imports.after("threading", functools.partial(if_possible, _watch_threads, recorder))
     _watch_masks(recorder)
 
 
@@ -176,9 +176,8 @@ def _watch_ranges(phases: Phases, torch: Any) -> None:
     kind.__enter__, kind.__exit__ = __enter__, __exit__
 
 
-def _watch_threads(recorder: Recorder) -> None:
+def _watch_threads(recorder: Recorder, threading: Any) -> None:
     """An exception in a thread leaves the exit status at 0."""
-    threading: Any = sys.modules["threading"]
     show = threading.excepthook  # From Python 3.8 on.
 
     def note(error: object) -> None:

@@ -493,3 +493,16 @@ def test_an_error_that_a_package_logs_as_it_is_imported_ends_nothing():
 def test_generated_code_is_not_the_programs_own(file):
     log = uncaught("TypeError: bad operand", "/app/train.py", f"{SITE}/jinja2/environment.py", file)
     assert (first(log).confidence, "own code" in first(log).summary) == ("unknown", False)
+
+
+def test_pytest_names_the_innermost_frame_after_the_message():
+    log = """\
+>       return table.column(name)
+E       KeyError: 'price'
+
+.venv/lib/python3.11/site-packages/pandas/core/frame.py:12: KeyError
+other.py:3: TypeError"""
+    (traceback,) = tracebacks_in(lines_of(log))
+    assert [(frame.file[-8:], frame.line) for frame in traceback.chain[0].frames] == [
+        ("frame.py", 12)
+    ]

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from fixtures import package_index
+from tests.fix import releases
 from tests.fix.support import SYMPY, TORCH_NEEDS, Broken, Real
 
 
@@ -63,3 +64,8 @@ def index(tmp_path_factory):
 @pytest.fixture
 def real(make_venv, tmp_path, index, pip):
     return Real(make_venv("my env"), tmp_path, index, pip)
+
+
+@pytest.fixture(scope="session")
+def dated(tmp_path_factory):
+    return releases.publish(tmp_path_factory.mktemp("index"))

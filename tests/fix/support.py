@@ -29,6 +29,8 @@ def unpack(folder, *about):
 class Broken:
     """Its installer is a shell script, so that a test can make it fail, hang or do harm."""
 
+    stdin = subprocess.DEVNULL
+
     def __init__(self, prefix, home, index):
         self.prefix, self.home, self.site = prefix, home, prefix / package_index.SITE
         self.command = [KERNODECK, "fix", "--python", str(prefix), "--device=cpu", "--timeout=120"]
@@ -58,7 +60,7 @@ class Broken:
         return calls.read_text(errors="replace").splitlines() if calls.exists() else []
 
     def start(self, *options):
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        pipes = {"stdin": self.stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         # A test run in a shell's background inherits SIGINT as ignored, which kernodeck respects.
         pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         return subprocess.Popen([*self.command, *options], env=self.env, text=True, **pipes)
@@ -145,8 +147,8 @@ class App(Real):
         self.files = files_of(self.prefix)
         return self
 
-    def mend(self, *options):
-        result = self.fix("--yes", "--details", *options, "--", "app.py")
+    def mend(self, *options, command=("app.py",)):
+        result = self.fix("--yes", "--details", *options, "--", *command)
         assert not (self.prefix / ".kernodeck-undo/trial").exists()
         changes = result["changes"]
         result["new"] = {p["name"]: p["after"] for c in changes for p in c["packages"]}

@@ -24,11 +24,6 @@ rig = pytest.mark.rig
 COUNT = "open('runs', 'a').write('x')\n"
 
 
-@pytest.fixture(scope="module")
-def dated(tmp_path_factory):
-    return releases.publish(tmp_path_factory.mktemp("index"))
-
-
 @pytest.fixture
 def app(make_venv, tmp_path, dated, pip):
     return App(make_venv("my env"), tmp_path, dated, pip)

@@ -9,7 +9,7 @@ from kernodeck._commands.fix.undo import put_back
 from kernodeck._fix import destination, installer, manifests, packages, processes
 from kernodeck._fix.history import History
 from kernodeck._fix.outcome import Attempt, Outcome, Undone, judge
-from kernodeck._fix.search import lasting_runs, remedy
+from kernodeck._fix.search import lasting_runs, remedy, trial_streams
 from kernodeck._fix.search.errors import Interrupted
 from kernodeck._fix.search.failure import Failure
 from kernodeck._fix.search.goals import Goal
@@ -112,14 +112,15 @@ class Applier:
         dialogue.show(render.verdict(outcome, broken, style))
         if outcome == "fixed" and lasting_runs.seen_of(after):
             dialogue.say("Your command was not seen to end. Run it, and see that it does its work.")
+        elif outcome == "fixed" and self._goal.argv and trial_streams.is_input_lost():
+            dialogue.say("It was tried without input. If it reads any, run it again to be sure.")
         attempt = replace(attempt, outcome=outcome, packages=tuple(changed), kept=True)
         if outcome in ("not_helped", "made_worse"):
             if dialogue.consents("Undo the change?"):
                 undone = self._put_back(snapshot)
                 attempt = replace(attempt, kept=not undone.whole, undo=undone)
         elif pins := remedy.lasting(proof, constraints.project):
-            pins = list(map(constraints.project.line_for, pins))
-            attempt = replace(attempt, lasting=tuple(pins))
+            attempt = replace(attempt, lasting=tuple(map(constraints.project.line_for, pins)))
             if not self._evidence.environment.project:  # A project's tool has written them down.
                 dialogue.show(render_search.lasting(pins, constraints.project, style))
         return attempt, after

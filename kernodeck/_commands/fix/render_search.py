@@ -5,18 +5,21 @@ import os
 from collections.abc import Mapping, Sequence
 
 from kernodeck._fix.packages import Difference
-from kernodeck._fix.search import lasting_runs
+from kernodeck._fix.search import lasting_runs, trial_streams
 from kernodeck._fix.search.failure import Failure
 from kernodeck._fix.search.goals import Goal
 from kernodeck._fix.search.ideas import Idea
-from kernodeck._fix.search.project import Project
+from kernodeck._fix.search.project import Project, in_place_of
 from kernodeck._fix.search.strategy import Proof
 from kernodeck._fix.search.trials import MOST_MINUTES, MOST_RUNS, MOST_TRIALS, Trial
 from kernodeck._formats.text import Style
 from kernodeck._model.text import listed, local, printable
-from kernodeck._packages.pins import name_of
 
 MOST_SHOWN, LONGEST_ERROR = 4, 300
+WITHOUT_ITS_INPUT = (
+    "Input from a pipe cannot be given again, so no trial shows what your command does with it. "
+    "Input from a file (`< FILE`) can."
+)
 RESULTS = {  # Each with its mark.
     "works": ("ok", "It works."),
     "same": ("failed", "The same failure."),
@@ -49,6 +52,7 @@ def plan(ideas: Sequence[Idea], goal: Goal, failure: Failure, style: Style) -> s
             f"files. A run that lasts {goal.run_for_s:g} s gets SIGTERM, and counts as working if "
             "it was seen to get past the failure."
         )
+        terms += f" {WITHOUT_ITS_INPUT}" if trial_streams.is_input_lost() else ""
     return "\n".join([*lines, style.wrap(terms)])
 
 
@@ -90,16 +94,27 @@ def proved(proof: Proof, goal: Goal, style: Style) -> str:
         seen = f"no error came. {note}"
     else:
         seen = "your command exited with status 0." if goal.argv else "the check passed."
+    seen += f" {WITHOUT_ITS_INPUT}" if goal.argv and trial_streams.is_input_lost() else ""
     return style.wrap(printable(f"With this change in the copy, {seen}"))
 
 
 def lasting(pins: Sequence[str], project: Project, style: Style) -> str:
-    path = project.path or "your requirements.txt or pyproject.toml"
-    is_a_manifest = os.path.basename(path) == "pyproject.toml"
-    where = f"the dependencies of {path}" if is_a_manifest else path
-    lines = ["", style.wrap(printable(f"So that the fix lasts, put this into {where}:"))]
+    by_file: dict[str, list[tuple[str, str]]] = {}  # Each new line, with a comment.
     for pin in pins:
-        old = project.requirements.get(name_of(pin))
-        line = f"{json.dumps(pin)}," if is_a_manifest else pin
-        lines.append(f"  {printable(f'{line}  # In place of {old}' if old else line)}")
+        replaced = project.lines_to_replace(pin)
+        for file, old in replaced:
+            by_file.setdefault(file, []).append((in_place_of(old, pin), f"  # In place of {old}"))
+        if not replaced:
+            file = project.path or "your requirements.txt or pyproject.toml"
+            by_file.setdefault(file, []).append((pin, ""))
+    lines = []
+    for file, entries in by_file.items():
+        is_a_manifest = os.path.basename(file) == "pyproject.toml"
+        where = f"the dependencies of {file}" if is_a_manifest else file
+        if project.has_hashes:
+            where = f"the file that {file} is compiled from, and compile that again for its hashes"
+        lines += ["", style.wrap(printable(f"So that the fix lasts, put this into {where}:"))]
+        for line, comment in entries:
+            lines.append(f"  {printable(f'{json.dumps(line)},' if is_a_manifest else line)}")
+            lines[-1] += printable(comment)
     return "\n".join(lines)

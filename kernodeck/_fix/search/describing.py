@@ -97,6 +97,13 @@ def describe(
     )
 
 
+def without_a_traceback(
+    finding: Finding, report: Report, inventory: Inventory, stack: tuple[Frame, ...] = ()
+) -> Failure:
+    summary = finding._local.summary if finding._local else finding.summary
+    return describe([Link(Error(message=summary, frames=stack))], inventory, finding, report)
+
+
 def in_last_words(report: Report, inventory: Inventory) -> Failure | None:
     """A program that catches its own errors may still say which package has the wrong version."""
     lines = [line for line in lines_of(report._evidence.log) if line.text.strip()][-LAST_LINES:]

@@ -76,8 +76,10 @@ class Failure:
             return "earlier"
         if self.report and self.report.status == "error":  # kernodeck could not tell.
             return "elsewhere"
-        if before.finding and before.finding.severity != "error":
+        if before.finding and before.finding.severity != "error" and not before.frames:
             return self._progress_from_a_warning(before)
+        if self.report and before.report and self.report.ok and not before.report.ok:
+            return "later"
         if order := _order(self.frames, before.frames, changed):
             return order
         passes_a_stage = _stages(before, "failed") & _stages(self, "ok")

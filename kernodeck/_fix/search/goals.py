@@ -5,14 +5,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Protocol
 
 from kernodeck._check.collect import check
-from kernodeck._fix.search import lasting_runs
+from kernodeck._fix.search import command_failures, lasting_runs, trial_streams
 from kernodeck._fix.search.copy import Copy
-from kernodeck._fix.search.describing import describe, in_last_words
+from kernodeck._fix.search.describing import describe, without_a_traceback
 from kernodeck._fix.search.errors import Impossible, Interrupted, Obstacle
 from kernodeck._fix.search.failure import Failure
 from kernodeck._fix.search.inventory import Inventory
@@ -24,7 +24,7 @@ from kernodeck._model.job import JobEvidence
 from kernodeck._model.plan import Plan, Target
 from kernodeck._model.program import ProgramReport
 from kernodeck._model.report import Finding, Report
-from kernodeck._model.run import Error, Frame, Link
+from kernodeck._model.run import Link
 from kernodeck._packages.applicable import fixable
 from kernodeck._packages.shell import real_path
 
@@ -89,10 +89,10 @@ class Check:
 
     def failure_in(self, report: Report, inventory: Inventory) -> Failure | None:
         """An error that packages may mend, or else a warning that they do, or else any error."""
-        error = _error_of(report)
+        error = None if report.ok else report.findings[0]
         failure = self._described(error, report, inventory) if error else None
         if not (failure and failure.concerns_packages) and (warnings := fixable(report)):
-            return _without_a_traceback(warnings[0], report, inventory)
+            return without_a_traceback(warnings[0], report, inventory)
         return failure
 
     def _described(self, finding: Finding, report: Report, inventory: Inventory) -> Failure:
@@ -101,7 +101,7 @@ class Check:
         stages = (stage for run in runs if run for stage in run.stages)
         error = next((s.error for s in stages if s.error and s.error.frames), None)
         if error is None or report.stage.partition(":")[0] != "import":
-            return _without_a_traceback(finding, report, inventory)
+            return without_a_traceback(finding, report, inventory)
         frames = tuple(frame for frame in error.frames if not frame.file.startswith("<"))
         return describe([Link(replace(error, frames=frames))], inventory, finding, report)
 
@@ -120,6 +120,7 @@ class Command:
         self.target, self.argv, self.run_for_s = target, argv, run_for_s or 0.0
         self._python_was_named, self._stdout_to = python_was_named, stdout_to
         self._cancel, self._warn = cancel, warn
+        self._input_start = trial_streams.start_of_input()
         self._failed: list[ProgramReport] = []  # A run that does not end must get past all these.
 
     def observe(self) -> Report:
@@ -135,11 +136,12 @@ class Command:
         active = dict.fromkeys(("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"), copy.prefix)
         target = Target(copy.python, env={**self.target.env, **active, "UV_NO_SYNC": "1"})
         argv = [copy.twin_of(word) if os.path.dirname(word) else word for word in self.argv]
-        with _out_of_sight():
+        with trial_streams.out_of_sight(self._input_start):
             report = self._for_a_while(target, True, argv, 2)
         return _if_from(copy, report, self._cancel)
 
     def observe_again(self) -> Report:
+        trial_streams.rewind(self._input_start)
         return self._for_a_while(self.target, self._python_was_named, self.argv, self._stdout_to)
 
     def _for_a_while(
@@ -183,25 +185,7 @@ class Command:
 
     def failure_in(self, report: Report, inventory: Inventory) -> Failure | None:
         assert isinstance(report, ProgramReport)
-        if (error := _error_of(report)) is None:
-            return None
-        raised = report._subject.observed.raised
-        if raised and report._trace:
-            return describe(raised.chain or [Link(raised.error)], inventory, error, report)
-        if error.code == "program_failed" and (failure := in_last_words(report, inventory)):
-            return failure
-        return _without_a_traceback(error, report, inventory, report._stack)
-
-
-def _error_of(report: Report) -> Finding | None:
-    return None if report.ok else report.findings[0]
-
-
-def _without_a_traceback(
-    finding: Finding, report: Report, inventory: Inventory, stack: tuple[Frame, ...] = ()
-) -> Failure:
-    summary = finding._local.summary if finding._local else finding.summary
-    return describe([Link(Error(message=summary, frames=stack))], inventory, finding, report)
+        return command_failures.failure_in(report, inventory)
 
 
 def _if_from(copy: Copy, report: Report, cancel: threading.Event) -> Report:
@@ -214,15 +198,3 @@ def _if_from(copy: Copy, report: Report, cancel: threading.Event) -> Report:
             "activates an environment, give kernodeck the Python command that it ends with."
         )
     return report
-
-
-@contextmanager
-def _out_of_sight() -> Iterator[None]:
-    """A trial reads no input, and what it prints is dropped."""
-    with ExitStack() as undo:
-        nowhere = undo.enter_context(open(os.devnull, "r+b"))
-        for number in (0, 2):
-            undo.callback(os.close, saved := os.dup(number))
-            undo.callback(os.dup2, saved, number)
-            os.dup2(nowhere.fileno(), number)
-        yield

@@ -15,6 +15,8 @@ from kernodeck._packages.requirement_lines import in_force, parsed
 from probe_worker import files
 
 MODULE_FILE = re.compile(r"^(\w+)(?:/|\.py,|\.[\w.-]*(?:so|pyd),)", re.M)
+COMPILED_SIZE = re.compile(r"\.(?:so[.\d]*|pyd|dll|dylib|exe),[^,\n]*,(\d+)")
+SMALL_BYTES = 256 << 10
 
 
 class Inventory:
@@ -81,8 +83,12 @@ class Inventory:
         paths = re.findall(r"^(.+\.py),", self._records[name], re.M)
         return any(definition.search("\n" + (files.read(site, path) or "")) for path in paths)
 
-    def is_pure_python(self, name: str) -> bool:
-        return name in self.versions and "-none-any" in (self.note_of(name, "WHEEL") or "")
+    def is_quick_to_build(self, name: str) -> bool:
+        """Whether it is pure Python, or has only a small extension, as optional speed-ups are."""
+        if name not in self.versions:
+            return False
+        compiled = sum(map(int, COMPILED_SIZE.findall(self._records[name])))
+        return "-none-any" in (self.note_of(name, "WHEEL") or "") or 0 < compiled <= SMALL_BYTES
 
     def owner_of_file(self, path: str) -> str | None:
         """`path` counts from site-packages."""

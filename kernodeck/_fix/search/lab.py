@@ -58,7 +58,10 @@ class Lab:
         """It raises `Impossible` if no environment grants them."""
         key = frozenset(wishes.values())
         if key not in self._resolved:
-            self._resolved[key] = self._resolve(wishes)
+            try:
+                self._resolved[key] = self._resolve(wishes)
+            except Impossible as error:
+                raise Impossible(self.constraints.explained(str(error), wishes)) from None
         return self._resolved[key]
 
     def _resolve(self, wishes: Wishes) -> State:

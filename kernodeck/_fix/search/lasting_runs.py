@@ -75,6 +75,10 @@ def _own(stack: Iterable[Frame]) -> list[Frame]:
 
 def _messages(log: str) -> set[str]:
     """Warnings come and go with releases. Python indents the line of code that it shows with one."""
-    texts = (line.text for line in lines_of(log) if line.level in (None, "info"))
-    plain = (text for text in texts if "Warning" not in text and not text.startswith(" "))
-    return {" ".join(gist(text).split()) for text in plain} - {""}
+    messages, in_a_warning = set(), False
+    for line in lines_of(log):
+        goes_on = in_a_warning and line.text.startswith(" ")
+        in_a_warning = goes_on or line.level not in (None, "info") or "Warning" in line.text
+        if not in_a_warning:
+            messages.add(" ".join(gist(line.text).split()))
+    return messages - {""}

@@ -33,7 +33,7 @@ class Resolver:
         self, evidence: Evidence, start: Inventory, copy: Copy, cancel: threading.Event
     ) -> None:
         self._start, self._copy, self._cancel = start, copy, cancel
-        self._from_source: set[str] = set()  # Pure Python, and published without a wheel.
+        self._from_source: set[str] = set()  # Quick to build, and published without a wheel.
         self._env, self._options = indexes.for_uv(evidence, cancel)
         project = evidence.environment.project
         self._folder = real_path(project) if project else None  # uv reads its settings there.
@@ -103,7 +103,7 @@ class Resolver:
         return self._fetching("compile", path, "--no-deps", "--no-header", *options).output
 
     def _fetching(self, verb: str, *words: str, timeout_s: float = RESOLVE_S) -> Ended:
-        """With wheels only, but for a package that has none and is installed as pure Python."""
+        """With wheels only, but for a package that has none and is quick to build."""
         from_source = set(self._from_source)
         while True:
             sources = [f"--no-binary={name}" for name in sorted(from_source)]
@@ -112,7 +112,7 @@ class Resolver:
                 self._from_source = self._from_source | from_source
                 return ended
             lacking = set(map(normalized, NO_WHEEL.findall(_reason(ended.errors))))
-            further = set(filter(self._start.is_pure_python, lacking)) - from_source
+            further = set(filter(self._start.is_quick_to_build, lacking)) - from_source
             if not further:
                 return ended
             from_source |= further

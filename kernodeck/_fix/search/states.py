@@ -10,6 +10,7 @@ from kernodeck._fix.search import project
 from kernodeck._fix.search.inventory import Inventory
 from kernodeck._model.change import Change
 from kernodeck._model.evidence import Evidence
+from kernodeck._model.text import listed
 from kernodeck._packages.packages import module_named, normalized
 from kernodeck._packages.pins import name_of
 from kernodeck._packages.requirement_lines import pin_of
@@ -71,6 +72,17 @@ class Constraints:
         if name in self.of_conda:
             return "conda installed it, and the search tries only versions from Python indexes"
         return "it came from an index of its own"
+
+    def explained(self, reason: str, wishes: Wishes) -> str:
+        """The resolver seeks a checkout that is in its way on the index, and says only that."""
+        for name in sorted(self.own & self.fixed):
+            needs = self.start.needs[name]
+            bounds = [
+                pin_of(one) for one in needs if one.specifier and normalized(one.name) in wishes
+            ]
+            if bounds and name in reason:
+                return f"your {name} needs {listed(bounds)}: relax that, and install it again"
+        return reason
 
     def needs_its_own_step(self, change: Change) -> bool:
         """Whether it is more than other versions from the usual index, as a reinstall is."""

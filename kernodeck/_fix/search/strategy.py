@@ -190,7 +190,7 @@ class Search:
             if nearest is None or result == "works" or nearest[0] != "works":
                 nearest = result, Candidate(node, idea, wishes, state)
         if nearest is None:
-            raise Impossible("no release that can be installed is without the failure")
+            raise Impossible("each release that fits and needs no compiling has the failure")
         label = f"Take the {name_of(known[0])} that the bisection found"
         return replace(nearest[1], idea=Idea(idea.kind, label))
 
