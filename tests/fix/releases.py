@@ -47,6 +47,11 @@ RELEASES = {
     "plugin==1.0": ("", ["hub>=2"], "2024-02-01"),
     "suite==1.0": ("", ["hub"], "2022-03-01"),
     "suite==2.0": ("", ["hub>=2", "plugin"], "2024-03-01"),
+    # Today's `studio` brings a well-known package, of which no release goes with an old `hub`.
+    "pinned==1.0": ("from hub import old", ["hub", "studio"], "2022-03-01"),
+    "studio==1.0": ("", ["hub"], "2022-01-01"),
+    "studio==2.0": ("", ["hub>=2", "kernels"], "2024-03-01"),
+    "kernels==1.0": ("", ["hub>=2"], "2024-02-01"),
     "client==1.0": ("class Client:\n    def __init__(self, proxies): pass", [], "2022-01-01"),
     "client==2.0": ("class Client:\n    def __init__(self): pass", [], "2024-01-01"),
 }

@@ -89,6 +89,16 @@ def test_a_package_that_only_drags_the_right_one_along_is_left_alone(app):
     assert (result["outcome"], result["new"]) == ("fixed", {"table": "1.0"})
 
 
+@rig
+def test_a_well_known_orphan_goes_only_if_no_release_of_it_fits(app):
+    result = app.has("pinned==1.0", "studio==2.0", "kernels==1.0", script="import pinned").mend()
+    assert result["new"] == {"hub": "1.1", "studio": "1.0", "kernels": None}
+    assert next(trial for trial in result["trials"] if trial[1] != "impossible") == (
+        "back",
+        "works",
+    )
+
+
 CAUGHT = (
     "import sys\ntry: import model\nexcept ImportError: model = print({!r})\nsys.exit(not model)"
 )

@@ -18,7 +18,7 @@ from kernodeck._model.change import Change
 from kernodeck._model.text import listed
 from kernodeck._packages.applicable import why_not_this_step
 from kernodeck._packages.pins import name_of
-from kernodeck._packages.requirement_lines import pin_of
+from kernodeck._packages.requirement_lines import admits, pin_of
 
 Kind = Literal["requirement", "project", "known", "back", "forward", "bisection", "shrink"]
 A_MONTH = timedelta(30)
@@ -34,6 +34,7 @@ class Idea:
     is_divisible: bool = False  # Whether wishes that cannot be granted are simply dropped.
     step: Change | None = None  # A finding's own step, in place of wishes.
     releases: Callable[[Resolver], Iterator[str]] | None = None  # Or requirements to bisect.
+    lowers: str | None = None  # The one package that it takes back, by its date or by bisection.
 
 
 class Ideas:
@@ -114,7 +115,7 @@ class Ideas:
         for name in self._suspects:
             for user in self._users_of(name):
                 label = f"Take the {name} of the time of {user} {self._now.versions[user]}"
-                yield Idea("back", label, partial(self._of_the_time, name, user))
+                yield Idea("back", label, partial(self._of_the_time, name, user), lowers=name)
 
     def _forward(self) -> Iterator[Idea]:
         callers_first = sorted(self._suspects, key=lambda name: name in self._named[:1])
@@ -136,7 +137,8 @@ class Ideas:
         inner = [name for name in self._suspects if name != outermost or name in self._named]
         for name, size in zip(inner, (2.5, 5.5), strict=False):
             label = f"Bisect the releases of {name} before {self._now.versions[name]}"
-            yield Idea("bisection", label, size=size, releases=partial(self._earlier, name))
+            earlier = partial(self._earlier, name)
+            yield Idea("bisection", label, size=size, releases=earlier, lowers=name)
         for user in dict.fromkeys(filter(None, (outermost, failure.caller))):
             if not is_of_the_build(user) and any(map(self._may_move, self._now.below(user))):
                 label = f"Take all that {user} {self._now.versions[user]} needs back to its time"
@@ -164,11 +166,21 @@ class Ideas:
         return {name: f"{name}=={version}"}
 
     def _all_back(self, user: str, resolver: Resolver) -> Wishes:
-        day, now = self._day_of(user, resolver), self._now
-        names = dict.fromkeys((*self._suspects, *now.below(user), *sorted(now.uses[user])))
+        day, now, fixed = self._day_of(user, resolver), self._now, self._constraints.fixed
+        tree = resolver.tree_as_of(f"{user}=={now.versions[user]}", day, fixed)
+        # Much of what it needs today was no part of it then, and may not even have existed.
+        below = [*now.below(user), *tree]
+        below = [name for name in below if name in now.versions and (name in tree or not tree)]
+        names = dict.fromkeys((*self._suspects, *below, *sorted(now.uses[user])))
         movable = [name for name in names if name != user and self._may_move(name)]
+
+        def version_then(name: str) -> str | None:
+            bounded = self._bounded(name, user)
+            is_in_tree = name in tree and admits(bounded, tree[name])
+            return tree[name] if is_in_tree else resolver.as_of(bounded, day)
+
         with ThreadPoolExecutor(8) as pool:
-            found = list(pool.map(lambda n: resolver.as_of(self._bounded(n, user), day), movable))
+            found = list(pool.map(version_then, movable))
         return {
             name: f"{name}<={then}"
             for name, then in zip(movable, found, strict=True)

@@ -4,6 +4,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from kernodeck import _knowledge
@@ -23,6 +24,7 @@ from kernodeck._packages.packages import is_public, module_named
 from kernodeck._packages.pins import name_of
 
 IMPORT_S = 300
+MOST_KNOWN_ORPHANS = 2
 # The current folder is not on the path of a script either.
 REPLAY = "import os, sys; sys.path[:] = filter(None, sys.path)\n{}\nos._exit(0)"
 RUN_EACH = """
@@ -66,13 +68,7 @@ class Lab:
 
     def _resolve(self, wishes: Wishes) -> State:
         self.enter(State())
-        question = self.constraints.question(wishes, keeps_requested=True)
-        try:
-            pins = self.resolver.solve(*question)
-        except Impossible:
-            if (looser := self.constraints.question(wishes, keeps_requested=False)) == question:
-                raise
-            pins = self.resolver.solve(*looser)
+        pins = self._solution(wishes)
         pins = {n: v for n, v in pins.items() if self.constraints.start.versions.get(n) != v}
         if of_the_build := [n for n in pins if is_of_the_build(n) or n in self.constraints.fixed]:
             raise Impossible(f"it would change {of_the_build[0]}")
@@ -83,6 +79,23 @@ class Lab:
         if strange := next(filter(self._may_be_a_strangers, pins), None):
             raise Impossible(f"the index lacks the installed {strange}, so its own may be another")
         return State(tuple(sorted(pins.items())))
+
+    def _solution(self, wishes: Wishes) -> dict[str, str]:
+        """It gives up as few packages as it can, and a well-known one only if no release fits."""
+        constraints = self.constraints
+        orphans = constraints.little_known
+        unasked = {name for name in orphans if constraints.start.note_of(name, "REQUESTED") is None}
+        if unasked != orphans:
+            with suppress(Impossible):
+                return self.resolver.solve(*constraints.question(wishes, unasked))
+        while True:
+            try:
+                return self.resolver.solve(*constraints.question(wishes, orphans))
+            except Impossible as error:
+                further = constraints.orphan_in_the_way(str(error), {*orphans, *wishes})
+                if not further or len(orphans - constraints.little_known) == MOST_KNOWN_ORPHANS:
+                    raise
+                orphans = {*orphans, further}
 
     def _may_be_the_projects_own(self, name: str) -> bool:
         """The search does not use the sources in a project's files, so it could get a stranger's."""
@@ -117,11 +130,13 @@ class Lab:
 
     def _without_broken_orphans(self, state: State) -> Inventory:
         self.orphans[state] = []
+        # The resolver has left a well-known package broken only if there was no other way.
+        may_go = self.constraints.little_known if state.step else self.constraints.dependencies
         while True:
             now = Inventory(self._copy.prefix, self._evidence.python)
             broken = self.constraints.broken_in(now, by_a_step=bool(state.step))
             unneeded = {c.package for c in broken} - now.needed
-            orphans = sorted(filter(self.constraints.may_be_orphaned, unneeded))
+            orphans = sorted(unneeded & may_go)
             if not orphans or set(orphans) & set(self.orphans[state]):
                 break
             self.resolver.uninstall(orphans)

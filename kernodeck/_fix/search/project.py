@@ -32,6 +32,11 @@ class Project:
     def forbids(self, name: str, version: str) -> bool:
         return any(not is_met(line.requirement, version) for line in self._lines_about(name))
 
+    def pins(self, name: str) -> bool:
+        """Whether it allows only one release."""
+        bounds = (one for line in self._lines_about(name) for one in line.requirement.specifier)
+        return any(one.operator.startswith("==") and "*" not in one.version for one in bounds)
+
     def lines_to_replace(self, pin: str) -> list[Line]:
         """Those that rule this exact version out, or else the first about its package."""
         name, _, version = pin.partition("==")

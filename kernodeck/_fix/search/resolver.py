@@ -79,6 +79,12 @@ class Resolver:
         found = self.newest(requirement, f"--exclude-newer={day}")
         return found or self.newest(requirement, "--resolution=lowest")
 
+    def tree_as_of(self, pin: str, day: date, left_out: Iterable[str]) -> dict[str, str]:
+        """All that this release would have brought on that day. Empty if that lacks wheels."""
+        files = [self._file("user", [pin]), "--excludes", self._file("left-out", left_out)]
+        said = self._fetching("compile", *files, "--no-header", f"--exclude-newer={day}").output
+        return {normalized(n): v for n, v in re.findall(r"^([\w.-]+)==(\S+)", said, re.M)}
+
     def date_of(self, name: str, version: str) -> date | None:
         """None if the index has no dates."""
         pin = f"{name}=={version}"

@@ -1,8 +1,10 @@
 """From wishes, such as `numpy<2`, to the exact versions of an environment that grants them."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from kernodeck._fix import packages
 from kernodeck._fix.conflicts import Conflict
@@ -95,11 +97,12 @@ class Constraints:
         by_conda = not words & {"pip", "uv", "poetry", "--pypi"}
         return by_conda or any(n in self.fixed or is_of_the_build(n) for n in names)
 
-    def question(self, wishes: Wishes, keeps_requested: bool) -> tuple[list[str], list[str]]:
+    def question(self, wishes: Wishes, orphans: Collection[str]) -> tuple[list[str], list[str]]:
         """The requirements for the resolver, and the packages that it must leave out.
 
         A package that is at odds with the environment already is none of this search's business,
         unless a wish concerns it. Only those of its requirements that hold must go on holding.
+        The `orphans` need to stay only if another package needs them.
         """
         start, unmet = self.start, {(c.package, c.requirement) for c in self.start.unmet}
         concerned = {p for p, need in unmet if p in wishes or name_of(need) in wishes}
@@ -114,16 +117,28 @@ class Constraints:
                 # The libraries of an earlier build may contradict those of the present one.
                 is_stale = name.startswith(RUNTIMES) and name not in start.needed
                 lines += [] if is_stale else [f"{name}=={version}"]
-            elif not self.may_be_orphaned(name, keeps_requested):
+            elif name not in orphans:
                 lines.append(name)
         return lines, sorted(left_out)
 
-    def may_be_orphaned(self, name: str, keeps_requested: bool = False) -> bool:
-        """Whether it seems to be here only because another package needs it."""
-        if keeps_requested and self.start.note_of(name, "REQUESTED") is not None:
-            return False
-        is_wanted = module_named(name) or name in self.project.requirements
-        return name in self.start.needed and self.may_move(name) and not is_wanted
+    @cached_property
+    def dependencies(self) -> set[str]:
+        """The packages that seem to be here only because another needs them."""
+        movable = filter(self.may_move, self.start.needed.intersection(self.start.versions))
+        return set(movable).difference(self.project.requirements)
+
+    @cached_property
+    def little_known(self) -> set[str]:
+        """Those of the dependencies that people do not import themselves."""
+        return {name for name in self.dependencies if not module_named(name)}
+
+    def orphan_in_the_way(self, reason: str, spared: Collection[str]) -> str | None:
+        """A well-known package that the resolver complains of, and that only a dependency needs."""
+        start = self.start
+        tops = start.versions.keys() - self.dependencies
+        wanted = {normalized(need.name) for name in tops for need in start.needs[name]}
+        may_go = self.dependencies - wanted - set(spared)
+        return next((word for word in re.findall(r"[\w-]+", reason) if word in may_go), None)
 
     def broken_in(self, after: Inventory, by_a_step: bool) -> list[Conflict]:
         """The requirements that do not hold there, less those that did not hold before either.

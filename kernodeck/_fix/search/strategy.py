@@ -10,12 +10,12 @@ from kernodeck._fix.search.failure import Failure
 from kernodeck._fix.search.ideas import MOST_RELEASES, Idea, Ideas
 from kernodeck._fix.search.refining import Refiner
 from kernodeck._fix.search.states import State, Wishes
-from kernodeck._fix.search.trials import Node, OutOfTrials, Trial, Trials
+from kernodeck._fix.search.trials import LARGE, Node, OutOfTrials, Trial, Trials
 from kernodeck._model.report import Report
 from kernodeck._packages.pins import name_of
 
 # A candidate's rank is the number of packages that it changes, up to LARGE, and these on top.
-LARGE, OFFENCE, MET_BEFORE = 7, 8, 3
+OFFENCE, MET_BEFORE = 8, 3
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Search:
         found = None
         try:
             while self._waiting and not found:
-                candidate = min(self._waiting, key=self._rank)
+                candidate = self._next()
                 self._waiting = [one for one in self._waiting if one is not candidate]
                 found = self._take_up(candidate)
         except OutOfTrials:
@@ -67,6 +67,17 @@ class Search:
         harmless = (node for node in self._ahead[::-1] if not self._lab.broken_import(node.state))
         found = found or next(harmless, None)
         return self._proof(Refiner(found, self._trials).run()) if found else None
+
+    def _next(self) -> Candidate:
+        """A date finds in one trial what a bisection finds in many, however much it changes."""
+        best = min(self._waiting, key=self._rank)
+        if not best.idea.releases:
+            return best
+        alike = (one for one in self._waiting if one.node is best.node)
+        dated = (one for one in alike if one.idea.kind == "back")
+        twins = (one for one in dated if one.idea.lowers == best.idea.lowers)
+        offences = self._constraints.offences
+        return next((one for one in twins if not (one.state and offences(one.state))), best)
 
     def _rank(self, candidate: Candidate) -> float:
         node, state, size_of = candidate.node, candidate.state, self._constraints.size
@@ -77,7 +88,9 @@ class Search:
         rank = node.handicap + min(size, size_of(node.state) + LARGE)
         # Keeping the project's pins is worth half of the trials, and not all.
         is_early = self._trials.count < self._trials.limit // 2
-        return rank + (OFFENCE if is_early else 1) * bool(self._constraints.offences(state))
+        lowers_a_pin = self._constraints.project.pins(candidate.idea.lowers or "")
+        offends = lowers_a_pin or self._constraints.offences(state) > 0
+        return rank + (OFFENCE if is_early else 1) * offends
 
     def _with_its_replay(self, node: Node) -> Node:
         """A replay counts only if it fails as the goal did."""

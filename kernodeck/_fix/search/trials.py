@@ -13,6 +13,7 @@ from kernodeck._fix.search.states import State, Wishes
 
 MOST_TRIALS, MOST_RUNS, MOST_MINUTES = 40, 15, 30
 KEPT_FOR_REFINING = 10  # Trials.
+LARGE = 7  # Packages. Larger changes count as equal.
 DETOUR: Mapping[Progress, int] = {"elsewhere": 2, "earlier": 4}  # What it adds to a handicap.
 
 Result = Literal["works", "breaks", "unproved", "impossible"] | Progress
@@ -117,10 +118,13 @@ class Trials:
         return "elsewhere" if before.is_in(failure) else "later"
 
     def _handicap(self, parent: Node, state: State, failure: Failure, progress: Progress) -> float:
-        if progress not in DETOUR:
-            size = self.lab.constraints.size
-            return parent.handicap - min(size(state) - size(parent.state), 3) - 0.5
+        size = self.lab.constraints.size
+        grown = size(state) - size(parent.state)
+        # A large change must not keep what follows from it behind every other candidate.
+        handicap = parent.handicap - max(grown - LARGE, 0)
+        if progress not in DETOUR or failure.missing:  # A missing package is soon installed.
+            return handicap - min(grown, 3) - 0.5
         moved = {name for name, _ in set(state.pins) - set(parent.state.pins)}
         if failure.caller in moved and set(failure.named[:1]) - moved:
-            return parent.handicap  # An old release often needs an old dependency too.
-        return parent.handicap + DETOUR[progress]
+            return handicap  # An old release often needs an old dependency too.
+        return handicap + DETOUR[progress]
