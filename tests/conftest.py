@@ -22,6 +22,19 @@ def pytest_sessionstart(session):
 
 
 @pytest.fixture(autouse=True)
+def _skip_without_its_environment(monkeypatch):
+    from tests.support import skip_if_it_needs_an_absent_environment
+
+    start = subprocess.Popen.__init__
+
+    def checked(self, args, *more, **options):
+        skip_if_it_needs_an_absent_environment(args)
+        start(self, args, *more, **options)
+
+    monkeypatch.setattr(subprocess.Popen, "__init__", checked)
+
+
+@pytest.fixture(autouse=True)
 def _plain_shell(monkeypatch):
     monkeypatch.setenv("SHELL", "/bin/bash")
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "NO_COLOR", "SLURM_JOB_ID"):

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import kernodeck
-from fixtures.environments import python_of
+from fixtures.environments import RECIPES, python_of
 
 ROOT = Path(__file__).parents[1]
 KERNODECK = str(Path(sys.executable).with_name("kernodeck"))
@@ -83,7 +83,15 @@ def watch(*argv, options=(), python=TORCH_PYTHON, **more):
     return {**report, "output": result.stderr, "codes": [f["code"] for f in report["findings"]]}
 
 
+def skip_if_it_needs_an_absent_environment(words):
+    for name in RECIPES:
+        python = python_of(name)
+        if str(python.parents[1]) in str(words) and not python.exists():
+            pytest.skip(f".targets/{name} is not built")
+
+
 def check(*arguments, **options):
+    skip_if_it_needs_an_absent_environment(arguments)
     report = kernodeck.check(*arguments, **options)
     valid(report.to_dict(details=True))
     return report

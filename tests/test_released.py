@@ -58,11 +58,23 @@ def test_the_released_trials_of_two_nodes_give_their_verdict():
 
 @pytest.mark.parametrize(
     ("file", "key", "model"),
-    [("v1-gpus-details.json", "evidence", Evidence), ("ranks-v1/node1/trial.json", "job", Job)],
+    [
+        ("v1-gpus-details.json", "evidence", Evidence),
+        ("v1-burn-details.json", "evidence", Evidence),
+        ("ranks-v1/node1/trial.json", "job", Job),
+    ],
 )
 def test_no_value_of_a_released_file_is_lost(file, key, model):
     saved = details_of(json.loads((RELEASED / file).read_text()))[key]
     assert list(dropped(model, saved)) == []
+
+
+def test_a_released_batch_gives_the_findings_of_each_target():
+    file = RELEASED / "batch/v1-details.json"
+    for report in json.loads(file.read_text())["reports"]:
+        assert list(dropped(Evidence, details_of(report)["evidence"])) == []
+    found = json.loads(run("explain", file, "--json").stdout)["findings"]
+    assert [finding["code"] for finding in found] == ["driver_too_old", "torch_missing"]
 
 
 def test_a_released_report_of_two_gpus_is_judged_again():

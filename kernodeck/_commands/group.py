@@ -77,6 +77,7 @@ def root() -> None:
       kernodeck                         check this project's Python
       kernodeck --python ~/env          check another one
       kernodeck fix                     mend its packages, after asking
+      kernodeck fix -- app.py           make a program work
       kernodeck run -- python train.py  watch a job
       kernodeck explain train.log       find the cause in a log
       kernodeck --format markdown       a report that is safe to post

@@ -40,7 +40,7 @@ PROBING = {
     "imports": click.option("--import", "imports", multiple=True, metavar="MODULE",
         help="Import this module too, after torch."),
     "timeout": click.option("--timeout", type=float, metavar="S",
-        help="5 to 120 seconds for each target. Default: 30, or 120 with optional checks."),
+        help="5 to 120 seconds for each target. Default: 30, or 120 if it imports torch again."),
     "expect_gpus": click.option("--expect-gpus", type=int, metavar="N",
         help="Fail if there are fewer GPUs than this."),
     "host_check": click.option("--host-check", is_flag=True, help="Also ask nvidia-smi."),

@@ -10,6 +10,7 @@ import re
 import sys
 
 from probe_worker import files
+from probe_worker.stages.requirements import normalized
 
 MAX_FILES = 20
 ARCHIVES = (".whl", ".tar.gz", ".zip")
@@ -88,7 +89,7 @@ def _lines_of(first: str, follows: re.Pattern[str]) -> list[str]:
 
 
 def _name_in(requirement: str) -> str:
-    return re.sub(r"[-_.]+", "-", _part(FIRST_WORD, requirement)).lower()
+    return normalized(_part(FIRST_WORD, requirement))
 
 
 def _part(pattern: re.Pattern[str], text: str) -> str:

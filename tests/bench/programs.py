@@ -7,8 +7,8 @@ from pathlib import Path
 import psutil
 
 from tests.bench.timing import compare
+from tests.run.jobs import LOOPBACK_ONLY, TORCHRUN
 from tests.support import KERNODECK, TORCH_PYTHON
-from tests.trial.jobs import LOOPBACK_ONLY, TORCHRUN
 
 # It times itself, so that starting up does not count.
 LOOP = """

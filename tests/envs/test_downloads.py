@@ -10,8 +10,10 @@ from pathlib import Path
 import pytest
 
 from fixtures import managers
-from tests.envs.test_envs import SITE, batch, home, kernel, verdicts, with_torch  # noqa: F401
+from tests.envs.support import SITE, batch, kernel, verdicts, with_torch
 from tests.support import report_of, run, script
+
+pytestmark = pytest.mark.usefixtures("home")
 
 UV = Path(sys.executable).with_name("uv")
 VIRTUALENV = managers.STAMP.parent / "bin/virtualenv"

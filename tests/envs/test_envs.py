@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -13,52 +12,13 @@ import pytest
 from fixtures import simgpu
 from kernodeck._discovery import trust
 from kernodeck._discovery.environments import distinct, short_name
-from tests.support import (
-    FAKE_TORCH,
-    TORCH_PYTHON,
-    check,
-    codes,
-    report_of,
-    run,
-    script,
-    simulator,
-    valid,
-)
+from tests.envs.support import SITE, batch, kernel, verdicts, with_torch
+from tests.support import TORCH_PYTHON, check, codes, report_of, run, script, simulator, valid
 from tests.terminal import on_a_terminal
 
-SITE = "lib/python{}.{}/site-packages".format(*sys.version_info)
+pytestmark = pytest.mark.usefixtures("home")
+
 root_only = pytest.mark.skipif(os.geteuid() != 0, reason="changing a file's owner needs root")
-
-
-@pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    """A user with nothing installed, in an empty folder."""
-    for name in [
-        n for n in os.environ if n.startswith(("PYENV", "XDG", "CONDA", "MAMBA", "UV_", "JUPYTER"))
-    ]:
-        monkeypatch.delenv(name)
-    for folder in ("home", "work"):
-        (tmp_path / folder).mkdir()
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.chdir(tmp_path / "work")
-    return tmp_path / "home"
-
-
-def with_torch(folder, backend="cpu", first=""):
-    source = Path(FAKE_TORCH, "torch/__init__.py").read_text()
-    (folder / SITE / "torch").mkdir()
-    (folder / SITE / "torch/__init__.py").write_text(
-        f"{first}\n" + source.replace('_BACKEND", "cpu"', f'_BACKEND", "{backend}"')
-    )
-    cuda = "cuda = '13.0'" if backend == "cuda" else ""
-    (folder / SITE / "torch/version.py").write_text(f"__version__ = '2.14.1'\n{cuda}")
-    return folder
-
-
-def kernel(data_folder, name, content):
-    (data_folder / "kernels" / name).mkdir(parents=True)
-    data = content if isinstance(content, bytes) else json.dumps(content).encode()
-    (data_folder / "kernels" / name / "kernel.json").write_bytes(data)
 
 
 def ours(rows, tmp_path):
@@ -69,17 +29,6 @@ def ours(rows, tmp_path):
 def listing(tmp_path, *arguments, **env):
     result = run("envs", "--list", "--json", "--details", *arguments, env={"PATH": "", **env})
     return ours(valid(json.loads(result.stdout), "listing")["environments"], tmp_path)
-
-
-def batch(*arguments, **options):
-    result = run(*arguments, "--json", **options)
-    data = valid(json.loads(result.stdout), "batch")
-    assert (result.returncode, result.stderr) == (data["exit_code"], "")
-    return data
-
-
-def verdicts(data):
-    return {report["name"]: valid(report)["code"] for report in data["reports"]}
 
 
 def test_every_tools_place_is_searched(tmp_path, home, make_venv):

@@ -8,14 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernodeck._check.build_report import diagnose
 from kernodeck._reports.saved import findings_in
 from kernodeck._support.errors import UsageError
-from tests.diagnose.recorded import cuda_error, driver, evidence
+from tests.explain.reports import REPORT, SHAREABLE, paths
 from tests.support import ROOT, run, valid
-
-REPORT = diagnose(evidence("driver", cuda_error(35), libcuda=driver("12.2"))).to_dict(details=True)
-SHAREABLE = {key: value for key, value in REPORT.items() if key != "details"}
 
 
 def explained(path):
@@ -118,13 +114,6 @@ def test_a_folder_and_a_file_over_the_limit(tmp_path):
     assert "over 1 GiB" in run("explain", tmp_path / "huge.log").stderr
     (tmp_path / "huge.log").unlink()
     assert "no file that is named like a log" in run("explain", tmp_path).stderr
-
-
-def paths(value, path=()):
-    yield path
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            yield from paths(value[key], (*path, key))
 
 
 @given(

@@ -7,8 +7,8 @@ import pickle
 import pytest
 
 from tests.explain.support import OOM, of_rank, uncaught
+from tests.run.jobs import isolated
 from tests.support import TORCH_PYTHON, run, valid
-from tests.trial.jobs import isolated
 
 GLOO_JOB = """
 import os, sys, threading, torch, torch.distributed as dist

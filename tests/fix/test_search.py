@@ -93,10 +93,14 @@ def test_a_package_that_only_drags_the_right_one_along_is_left_alone(app):
 def test_a_well_known_orphan_goes_only_if_no_release_of_it_fits(app):
     result = app.has("pinned==1.0", "studio==2.0", "kernels==1.0", script="import pinned").mend()
     assert result["new"] == {"hub": "1.1", "studio": "1.0", "kernels": None}
-    assert next(trial for trial in result["trials"] if trial[1] != "impossible") == (
-        "back",
-        "works",
-    )
+    assert ("back", "works") in result["trials"]
+
+
+@rig
+def test_a_date_is_tried_before_a_bisection_however_much_it_changes(app):
+    arms = (f"arm_{one}==2.0" for one in "abc")
+    result = app.has("wide==1.0", "core==3.0", *arms, script="import wide").mend()
+    assert next(one for one in result["trials"] if one[1] != "impossible") == ("back", "works")
 
 
 CAUGHT = (

@@ -1,7 +1,6 @@
 """A real sshd and a real Slurm, with healthy, faulty, hung and unreachable nodes mixed."""
 
 import json
-import os
 import signal
 import socket
 import subprocess
@@ -10,33 +9,10 @@ import psutil
 import pytest
 
 from fixtures import clusters, simgpu
-from tests.support import KERNODECK, alive, eventually, simulator, valid
+from tests.fleet.support import fleet, verdicts
+from tests.support import KERNODECK, alive, eventually, simulator
 
 pytestmark = [pytest.mark.rig, simulator]
-
-
-def fleet(*arguments, enter=()):
-    result = subprocess.run(
-        [*enter, KERNODECK, "fleet", *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        timeout=200,
-    )
-    assert result.stderr == ""
-    return result.stdout
-
-
-def verdicts(text):
-    data = valid(json.loads(text), "batch")
-    return {report["name"]: valid(report)["code"] for report in data["reports"]}
-
-
-@pytest.fixture(scope="module")
-def ssh(tmp_path_factory):
-    if reason := clusters.lacking("sshd", "ssh"):
-        pytest.skip(reason)
-    with clusters.sshd(tmp_path_factory.mktemp("ssh")) as options:
-        yield [f"--ssh-option={option}" for option in options]
 
 
 def by_address(path, **nodes):
@@ -109,17 +85,6 @@ def test_no_worker_stays_on_a_node(number, ssh, tmp_path):
     assert eventually(lambda: not alive(worker), 5)
     if number == signal.SIGTERM:
         assert (list(verdicts(output).values()), parent.returncode) == (["interrupted"] * 2, 130)
-
-
-@pytest.fixture(scope="module")
-def slurm(tmp_path_factory):
-    reason = clusters.lacking("slurmctld", "slurmd", "munged", "ip") or (
-        os.geteuid() and "it needs root"
-    )
-    if reason:
-        pytest.skip(reason)
-    with clusters.slurm(tmp_path_factory.mktemp("slurm")) as enter:
-        yield enter
 
 
 def idle(slurm, count):

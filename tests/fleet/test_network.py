@@ -11,7 +11,6 @@ import pytest
 
 from fixtures import networks, simgpu
 from fixtures.environments import python_of
-from tests.fleet.test_engines import slurm, ssh  # noqa: F401
 from tests.support import KERNODECK, ROOT, TORCH_PYTHON, eventually, script, simulator, valid
 
 PYTHON = python_of("cpu")

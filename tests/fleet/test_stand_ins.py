@@ -8,17 +8,10 @@ import sys
 import pytest
 
 from fixtures import simgpu
+from tests.fleet.support import over_ssh
 from tests.support import ROOT, TORCH_PYTHON, fake, run, script, simulator
 
 pytestmark = simulator
-
-
-def over_ssh(tmp_path, prelude, *options):
-    """`prelude` runs on each node, whose name is in $node."""
-    script(tmp_path / "ssh", f'shift $(($# - 2)); node=$1\n{prelude}\nexec sh -c "$2"')
-    env = simgpu.variables("healthy-4", COMPUTE_MODE=3)
-    env |= {"PATH": f"{tmp_path}:{env['PATH']}", "PYTHONUTF8": "1"}
-    return run("fleet", "--quick", "--python", ROOT / ".targets/cuda", *options, env=env).stdout
 
 
 def test_each_node_has_its_own_failed_gpus_named(tmp_path):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.fleet.test_engines import fleet, slurm, ssh, verdicts  # noqa: F401
+from tests.fleet.support import fleet, verdicts
 from tests.support import fake
 
 pytestmark = pytest.mark.rig

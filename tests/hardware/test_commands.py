@@ -15,7 +15,7 @@ from kernodeck._formats.text import Style
 from kernodeck._gpu.usable_gpus import UsableGpu
 from kernodeck._health.history import Trends
 from kernodeck._model.hardware import GpuHealth
-from tests.fleet.test_stand_ins import over_ssh
+from tests.fleet.support import over_ssh
 from tests.hardware.machines import recorded
 from tests.health.serving import serving
 from tests.support import TORCH_PYTHON, eventually, run, simulator, valid

@@ -10,10 +10,17 @@ from pathlib import Path
 import pytest
 
 from fixtures import simgpu
-from tests.support import ROOT, TORCH_PYTHON, fake, run, simulator
+from tests.support import (
+    ROOT,
+    TORCH_PYTHON,
+    fake,
+    run,
+    simulator,
+    skip_if_it_needs_an_absent_environment,
+)
 
 pytestmark = [pytest.mark.rig, simulator]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "SKILL.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -24,6 +31,7 @@ def blocks(page, language):
     "page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name
 )
 def test_the_commands(page, tmp_path):
+    skip_if_it_needs_an_absent_environment(TORCH_PYTHON)
     (tmp_path / ".venv").symlink_to(Path(TORCH_PYTHON).parents[1])
     (tmp_path / "train.log").write_text("CUDA out of memory.\n")
     shutil.copytree(ROOT / "fixtures/programs", tmp_path, dirs_exist_ok=True)
@@ -40,6 +48,15 @@ def test_the_commands(page, tmp_path):
         ["bash", "-exc", script], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=400
     )
     assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-2000:]
+
+
+def test_the_options_in_the_skill():
+    text = (ROOT / "SKILL.md").read_text(encoding="utf-8")
+    commands = re.findall(r"`kernodeck ([a-z]*)([^`]*)`", text)
+    assert len(commands) > 5
+    for command, rest in commands:
+        options = set(re.findall(r"--[a-z-]+", rest))
+        assert options <= set(run(command or "check", "--help").stdout.split()), command
 
 
 def test_the_api_example():

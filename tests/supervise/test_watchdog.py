@@ -208,14 +208,15 @@ def test_a_flood_of_one_gib_leaves_the_parent_small():
 )
 def test_no_worker_outlives_the_parent(number, hang, wrapper, tmp_path):
     ready = tmp_path / "ready"
+    *before, last = hang.split(";")
+    hang = ";".join([*before, f"open('{ready}', 'w')", last])
     parent = subprocess.Popen(
         [KERNODECK, "--python", sys.executable, "--json", *(["--via", wrapper] if wrapper else [])],
-        env={**os.environ, **fake(import_=f"open('{ready}', 'w'); {hang}")},
+        env={**os.environ, **fake(import_=hang)},
         stdout=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     assert eventually(ready.exists)
-    time.sleep(0.3)
     family = [child.pid for child in psutil.Process(parent.pid).children(recursive=True)]
     assert family
     parent.send_signal(number)

@@ -14,7 +14,7 @@ from kernodeck._terminal.output import Terminal, interruptible
 @options.shared("python", "timeout", "env", "via", "as_json", "details", "path")
 @click.pass_obj
 def command(as_module: bool, /, **given: Any) -> None:
-    """List each GPU: torch's index, nvidia-smi's, its memory and who holds it.
+    """List each GPU, with its indices, its memory and who holds it.
 
     \b
     Examples:

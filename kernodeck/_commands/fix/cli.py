@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     "--run-for",
     type=float,
     metavar="S",
-    help="Stop a trial of the command after S seconds. Default: 30 and thrice the failed run.",
+    help="Stop a trial of the command after S seconds. Default: thrice the failed run, plus 30.",
 )
 @click.option(
     "--replace",
@@ -38,7 +38,9 @@ if TYPE_CHECKING:
 @options.shared(without=("jobs", "form"))
 @click.pass_obj
 def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
-    """Make the check or your command work, by trying package changes in a copy. It asks first.
+    """Make your command or the check work, by changing packages.
+
+    It tries each change in a copy, and asks first.
 
     \b
     Examples:

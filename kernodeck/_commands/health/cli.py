@@ -81,7 +81,7 @@ class _HealthCommand(click.Command):
 def command(
     as_module: bool, /, convention: str, max_age: float, textfile: str | None, **given: Any
 ) -> None:
-    """One line and an exit code, for Docker, Kubernetes, Nagios or Slurm.
+    """A one-line probe for Docker, Kubernetes, Nagios or Slurm.
 
     \b
     Examples:

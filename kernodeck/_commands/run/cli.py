@@ -68,7 +68,7 @@ from probe_worker.files import read
 @options.shared("as_json", "details", "path")
 @click.pass_obj
 def command(as_module: bool, /, argv: tuple[str, ...], **given: Any) -> None:
-    """Watch your own job, and name its first error and the rank at fault.
+    """Watch your job, and name its first error and the rank at fault.
 
     \b
     Examples:

@@ -45,7 +45,9 @@ def _log(message: str) -> None:
 def command(
     as_module: bool, /, host: str, port: int, interval: float, failure_threshold: int, **given: Any
 ) -> None:
-    """Check on a timer, and answer /livez, /readyz, /metrics and /report.
+    """Check on a timer, and answer over HTTP.
+
+    The paths are /livez, /readyz, /metrics and /report.
 
     \b
     Example:

@@ -45,6 +45,8 @@ class Search:
         self._waiting: list[Candidate] = []
         self._ahead: list[Node] = []  # Where the goal was seen to get past a failure.
         self._met: list[Failure] = []
+        # The size of the change that takes this package back to a date, from this state.
+        self._dated_sizes: dict[tuple[State, str | None], float] = {}
         self.reached_its_bound = False
 
     def run(self) -> Proof | None:
@@ -59,7 +61,7 @@ class Search:
         found = None
         try:
             while self._waiting and not found:
-                candidate = self._next()
+                candidate = min(self._waiting, key=self._rank)
                 self._waiting = [one for one in self._waiting if one is not candidate]
                 found = self._take_up(candidate)
         except OutOfTrials:
@@ -68,27 +70,19 @@ class Search:
         found = found or next(harmless, None)
         return self._proof(Refiner(found, self._trials).run()) if found else None
 
-    def _next(self) -> Candidate:
-        """A date finds in one trial what a bisection finds in many, however much it changes."""
-        best = min(self._waiting, key=self._rank)
-        if not best.idea.releases:
-            return best
-        alike = (one for one in self._waiting if one.node is best.node)
-        dated = (one for one in alike if one.idea.kind == "back")
-        twins = (one for one in dated if one.idea.lowers == best.idea.lowers)
-        offences = self._constraints.offences
-        return next((one for one in twins if not (one.state and offences(one.state))), best)
-
     def _rank(self, candidate: Candidate) -> float:
-        node, state, size_of = candidate.node, candidate.state, self._constraints.size
+        node, idea, state = candidate.node, candidate.idea, candidate.state
+        size_of = self._constraints.size
         if state is None or state.step:
-            size, state = size_of(node.state) + candidate.idea.size, node.state
+            # A bisection may end where the date did, and takes several trials to get there.
+            dated = self._dated_sizes.get((node.state, idea.lowers), 0) if idea.releases else 0
+            size, state = max(size_of(node.state) + idea.size, dated), node.state
         else:
             size = size_of(state)
         rank = node.handicap + min(size, size_of(node.state) + LARGE)
         # Keeping the project's pins is worth half of the trials, and not all.
         is_early = self._trials.count < self._trials.limit // 2
-        lowers_a_pin = self._constraints.project.pins(candidate.idea.lowers or "")
+        lowers_a_pin = self._constraints.project.pins(idea.lowers or "")
         offends = lowers_a_pin or self._constraints.offences(state) > 0
         return rank + (OFFENCE if is_early else 1) * offends
 
@@ -143,9 +137,12 @@ class Search:
             granted = self._grantable(node.wishes, list(new.items()))
             if granted != node.wishes:  # If none can be had, the resolver is to say why not.
                 wishes = granted
+        state = self._lab.resolve(wishes)
         if idea.kind == "back":
             node = replace(node, dated=node.dated.union(new))
-        return Candidate(node, idea, wishes, self._lab.resolve(wishes))
+        if idea.lowers:
+            self._dated_sizes[node.state, idea.lowers] = self._constraints.size(state)
+        return Candidate(node, idea, wishes, state)
 
     def _grantable(self, granted: Wishes, wishes: list[tuple[str, str]]) -> Wishes:
         """`granted`, with as many of these as can be had. The first matter most."""

@@ -122,9 +122,9 @@ class Trials:
         grown = size(state) - size(parent.state)
         # A large change must not keep what follows from it behind every other candidate.
         handicap = parent.handicap - max(grown - LARGE, 0)
-        if progress not in DETOUR or failure.missing:  # A missing package is soon installed.
-            return handicap - min(grown, 3) - 0.5
         moved = {name for name, _ in set(state.pins) - set(parent.state.pins)}
-        if failure.caller in moved and set(failure.named[:1]) - moved:
-            return handicap  # An old release often needs an old dependency too.
+        # An old release often needs an old dependency too, and a missing one is soon installed.
+        needs_more = failure.missing or (failure.caller in moved and set(failure.named[:1]) - moved)
+        if progress not in DETOUR or needs_more:
+            return handicap - min(grown, 3) - 0.5
         return handicap + DETOUR[progress]

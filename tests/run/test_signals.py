@@ -15,8 +15,8 @@ import time
 import psutil
 import pytest
 
+from tests.run.live_run import RUN, ended, started
 from tests.support import eventually, linux
-from tests.trial.live_run import RUN, ended, started
 
 NAMES = "USR1 USR2 HUP QUIT XCPU ALRM VTALRM PROF ABRT WINCH URG CONT TSTP INT TERM"
 HANDLED = [getattr(signal, f"SIG{name}") for name in NAMES.split()]

@@ -9,8 +9,8 @@ import os
 import pytest
 
 from fixtures.environments import python_of
+from tests.run.jobs import RANKS, TORCHRUN, isolated, run_job, summary
 from tests.support import KERNODECK, PROGRAMS, alive, run, valid
-from tests.trial.jobs import RANKS, TORCHRUN, isolated, run_job, summary
 
 pytestmark = pytest.mark.rig
 

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from tests.run.live_run import RUN
 from tests.support import linux, valid, watch
-from tests.trial.live_run import RUN
 
 pytestmark = linux
 FILL = "import os; os.system('cat /dev/zero > small/filler 2> /dev/null')\n"

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
+from tests.run.ordinary_programs import PLAIN, TORCH_PRELUDE, WITH_TORCH, Ordinary
 from tests.support import KERNODECK, TORCH_PYTHON
-from tests.trial.ordinary_programs import PLAIN, TORCH_PRELUDE, WITH_TORCH, Ordinary
 
 REPORT = b"\nkernodeck\n"
 

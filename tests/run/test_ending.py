@@ -8,8 +8,8 @@ import sys
 import psutil
 import pytest
 
+from tests.run.live_run import RUN, ended, started
 from tests.support import alive, eventually, linux, watch
-from tests.trial.live_run import RUN, ended, started
 
 rig = pytest.mark.rig
 # The daemon ends with its stdin, which is kernodeck's.
