@@ -70,7 +70,7 @@ class Search:
         found = found or next(harmless, None)
         return self._proof(Refiner(found, self._trials).run()) if found else None
 
-    def _rank(self, candidate: Candidate) -> float:
+    def _rank(self, candidate: Candidate) -> tuple[float, float]:
         node, idea, state = candidate.node, candidate.idea, candidate.state
         size_of = self._constraints.size
         if state is None or state.step:
@@ -84,7 +84,7 @@ class Search:
         is_early = self._trials.count < self._trials.limit // 2
         lowers_a_pin = self._constraints.project.pins(idea.lowers or "")
         offends = lowers_a_pin or self._constraints.offences(state) > 0
-        return rank + (OFFENCE if is_early else 1) * offends
+        return rank + (OFFENCE if is_early else 1) * offends, size
 
     def _with_its_replay(self, node: Node) -> Node:
         """A replay counts only if it fails as the goal did."""
