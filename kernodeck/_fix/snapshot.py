@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 
+from kernodeck._discovery import downloads
 from kernodeck._fix import ownership, packages, tree
 from kernodeck._fix.packages import Package
 from kernodeck._model.loading import load
@@ -248,7 +249,9 @@ def content(path: str) -> bytes | None:
 def _keep(path: str, saved: str) -> None:
     # Installers write to these in place, which would change a hard link too.
     in_conda_meta = os.path.basename(os.path.dirname(path)) == "conda-meta"
-    if not (in_conda_meta or path.endswith(".pth") or os.path.islink(path)):
+    # A new link changes a file's ctime, by which an environment would seem to have been unpacked.
+    is_a_record = path.replace(os.sep, "/").endswith(tuple(name for name, _ in downloads.RECORDS))
+    if not (in_conda_meta or is_a_record or path.endswith(".pth") or os.path.islink(path)):
         with suppress(OSError):  # Some file systems have no hard links.
             os.link(path, saved)
             return

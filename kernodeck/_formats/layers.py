@@ -90,7 +90,12 @@ def headline(report: Report) -> str:
     if report.stage == "hardware":
         return "A GPU is missing." if report.code == "gpu_missing" else "A GPU reports a fault."
     if report.stage not in STAGES and report._evidence.plan.quick:
-        return "The driver works, and an optional check fails."
+        on_cpu = report._evidence.plan.device == "cpu"
+        return (
+            "An optional check fails."
+            if on_cpu
+            else "The driver works, and an optional check fails."
+        )
     if report.stage not in STAGES:
         return "The small computation passes, and an optional check fails."
     if any(device.status == "ok" for device in report.devices):

@@ -94,7 +94,9 @@ class Manager:
         file, lines = self._e.requirements.project.file, project.requirements(self._e).values()
         if not (file and file.endswith(".txt") and self._env.manager in WITHOUT_A_MANIFEST):
             return None
-        words = ("-r", Secret(file, "requirements.txt"))
+        # Otherwise a requirement for another torch would replace the build that was just chosen.
+        kept = (pin for pin in (after.requirements if after else ()) if name_of(pin) == "torch")
+        words: Step = (*kept, "-r", Secret(file, "requirements.txt"))
         change = self._tools.pip([words], list(map(pin_of, lines)), is_prepared=bool(after))
         return self._tools.joined(after, change) if after else change
 

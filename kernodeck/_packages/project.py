@@ -1,13 +1,14 @@
 """Reads what the project at hand asks for, from its requirements.txt or pyproject.toml."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from kernodeck._gpu import tables
 from kernodeck._gpu.tables import numbers
 from kernodeck._model.evidence import Evidence
+from kernodeck._packages import extensions
 from kernodeck._packages.pins import tag_of, without_tags
-from kernodeck._packages.requirement_lines import by_name, in_force, is_met, pin_of
+from kernodeck._packages.requirement_lines import admits, by_name, in_force, is_met, pin_of
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
@@ -42,12 +43,29 @@ def torch_tag(evidence: Evidence) -> str | None:
 
 def torch_releases(evidence: Evidence) -> tuple[str, ...]:
     """Those of the tables that the project allows, the oldest first."""
-    asked = _of_the_family(evidence)
+    asked, built_for = _of_the_family(evidence), list(_of_pinned_extensions(evidence))
     return tuple(
         row["torch"]
         for row in tables.data()["releases"]
         if all(is_met(requirement, row[name]) for name, requirement in asked.items())
+        and all(any(admits(pin, row["torch"]) for pin in pins) for pins in built_for)
     )
+
+
+def _of_pinned_extensions(evidence: Evidence) -> Iterator[list[str]]:
+    """The torch that each compiled package was built for, if the tables know its exact release."""
+    for name, asked in requirements(evidence).items():
+        rows = extensions.named(name).releases
+        if pins := [f"torch{row.torch}" for row in rows if asked.specifier == f"=={row.release}"]:
+            yield pins
+
+
+def intended_release(evidence: Evidence) -> str | None:
+    """The newest that it allows, or else that its line for torch does. "0" is one before the tables."""
+    rows, asked = tables.data()["releases"], _of_the_family(evidence).get("torch")
+    alone = [row["torch"] for row in rows if asked and is_met(asked, row["torch"])]
+    too_old = ["0"] if predates(evidence, rows[0]) else []
+    return next(reversed(torch_releases(evidence) or alone or too_old), None)
 
 
 def predates(evidence: Evidence, row: Mapping[str, Any]) -> bool:

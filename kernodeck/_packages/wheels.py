@@ -125,6 +125,9 @@ def _is_published(version: tuple[int, ...], needs: Needs) -> bool:
 def _fits(wheel: Wheel, needs: Needs) -> bool:
     version = numbers(wheel.version)
     oldest, newest = map(numbers, wheel.release["python"])
+    is_alone = (needs.system, needs.machine, needs.companions) == ("Linux", "x86_64", ())
+    if is_alone and needs.releases is not None:  # Such a build is taken only if it was asked for.
+        newest = numbers(wheel.release.get("python_on_linux_alone")) or newest
     needs_new_glibc = version >= (2, 7) or (
         version >= (2, 6) and wheel.tag not in ("cu118", "cu124")
     )

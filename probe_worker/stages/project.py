@@ -48,8 +48,8 @@ def _project_in(folder: str) -> dict[str, object]:
     file = os.path.join(folder, "requirements.txt")
     lines = _lines_of(file, INCLUDE)
     wanted = requirements_in(lines)
-    if wanted:  # A constraint bounds a package, and does not ask for it.
-        names = set(map(_name_in, wanted))
+    if wanted:  # A constraint bounds a package, and does not ask for it. Others bring torch.
+        names = {"torch", *map(_name_in, wanted)}
         bounded = requirements_in(_lines_of(file, INCLUDE_OR_CONSTRAIN))
         wanted = [line for line in bounded if _name_in(line) in names]
     elif any(declared) or not lines:  # The other file may say no more than `-e .`.

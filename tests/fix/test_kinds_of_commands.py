@@ -85,3 +85,32 @@ def test_a_checkout_that_bars_the_way_is_named(app):
     result = app.has("model==1.0", script="import mine").mend()
     assert "your mine needs model==1.0: relax that" in result["said"]
     assert app.is_unchanged
+
+
+def test_a_command_that_uses_up_its_bad_input_proves_nothing(app):
+    for name in ("a", "b"):
+        (app.home / f"{name}.job").touch()
+    script = "import glob, os, late\nfor job in glob.glob('*.job')[:1]: os.remove(job); late.fit()"
+    result = app.has("late==1.0", script=script).mend()
+    assert (result["outcome"], app.is_unchanged) == ("failed", True)
+    assert "did not fail a second time" in result["said"]
+
+
+def test_a_file_that_torch_refuses_is_never_a_reason_to_go_back(app):
+    refuses = (
+        "import pickle; raise pickle.UnpicklingError('Weights only load failed: weights_only')"
+    )
+    app.add("model", "1.0", {"model/__init__.py": f"def fit(): {refuses}"}, ["hub"])
+    result = app.has(script="import model\nmodel.fit()").mend()
+    assert (result["new"], {kind for kind, _ in result["trials"]}) == (
+        {"model": "2.0"},
+        {"forward"},
+    )
+
+
+def test_the_environment_does_not_seem_unpacked_afterwards(app):
+    record = app.prefix / "bin/activate"
+    app.has("legacy==1.0", script="import legacy")
+    before = record.stat().st_ctime_ns
+    assert app.mend()["outcome"] == "fixed"
+    assert record.stat().st_ctime_ns == before

@@ -26,7 +26,7 @@ def test_a_missing_torch_is_installed_as_the_project_asks():
     (found,) = without_torch(PINNED)
     build, rest = found._change.steps
     assert {"torch==2.1.2+cu121", "torchvision==0.16.2+cu121"} < set(build)
-    assert rest[-2:] == ("-r", "/p/requirements.txt")
+    assert rest[-3:] == ("torch==2.1.2+cu121", "-r", "/p/requirements.txt")
     assert "/p/" not in found.fix
 
 
@@ -35,6 +35,12 @@ def test_a_missing_torch_is_installed_as_the_project_asks():
     [
         (["torchvision==0.20.1"], "2.5.1"),
         (["torch>=2.2,<2.8"], "2.7.1"),
+        (["torch", "torch<2.8"], "2.7.1"),
+        (["torch<2.8", "torch"], "2.7.1"),
+        (["torch==1.13.1"], "1.13.1"),
+        (["torch==2.3.1+cpu"], "2.3.1"),
+        (["torch==2.3.1", "torchaudio==2.3.0"], "2.3.1"),
+        (["torch", "xformers==0.0.27"], "2.3.1"),
         (["torch==2.6.0+cu118"], "2.6.0+cu118"),
         (["torch==2.0.1; sys_platform == 'darwin'", "torch==2.8.0; os_name == 'posix'"], "2.8.0"),
     ],
@@ -57,6 +63,7 @@ def test_a_pin_that_cannot_suit(lines, machine, obstacle, nearest):
     assert (missing.code, warning.code) == ("torch_missing", "no_matching_wheel")
     assert warning.summary.endswith(f"no build fits {obstacle}.")
     assert nearest in warning.next_step
+    assert nearest.split()[0].partition("+")[0] in missing.fix
     assert "requirements.txt" not in missing.fix
 
 
@@ -77,7 +84,7 @@ def test_the_real_file_reaches_the_check_and_run(make_venv, tmp_path):
     python = make_venv()
     report = check(python, device="cpu", cwd=tmp_path)
     assert "torch==2.10.0" in report.findings[0].fix
-    assert report.findings[0].fix.endswith("install -r requirements.txt")
+    assert report.findings[0].fix.endswith("+cpu -r requirements.txt")
     assert tmp_path.name not in json.dumps(report.to_dict())
     found = watch("train.py", python=python, cwd=tmp_path)["findings"][0]
     assert found["fix"].endswith("install -r requirements.txt")

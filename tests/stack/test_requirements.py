@@ -74,6 +74,15 @@ def test_a_conflict_among_other_packages_gets_the_bounds_of_all(environment):
     assert "canary" not in json.dumps(report.to_dict())
 
 
+def test_of_two_that_are_behind_the_one_that_holds_the_other_back_is_updated(environment):
+    install, findings, _ = environment
+    install("tokenizers", "0.15.2", "huggingface-hub<1.0")
+    install("transformers", "4.38.2", "huggingface-hub<1.0", "tokenizers<0.19")
+    install("diffusers", "0.40.0", "huggingface-hub>=1.2")
+    install("huggingface_hub", "2.8.0")
+    assert findings()[0].findings[0].fix.endswith("install 'transformers>4.38.2'")
+
+
 @pytest.mark.parametrize("hub", ["0.20.0", "2.8.0"])
 def test_if_no_version_suits_both_the_one_behind_is_updated(environment, hub):
     install, findings, _ = environment

@@ -44,6 +44,9 @@ def plan(ideas: Sequence[Idea], goal: Goal, failure: Failure, style: Style) -> s
         if idea.step:
             lines.append(f"    {printable(local(idea.step.command))}")
     terms = f"It downloads packages, and ends after {MOST_TRIALS} trials or {MOST_MINUTES} minutes."
+    is_a_guess = not (failure.is_of_an_interface or failure.asks_for_a_release)
+    if is_a_guess and failure.finding and failure.finding.code == "program_failed":
+        terms = f"The error passed through these packages, but may well be your own. {terms}"
     if goal.argv:
         when = "Trials replay the failing import, and run your command if that passes"
         when = when if failure.replay else "Each trial runs your command"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from kernodeck._fix.search.states import is_of_the_build
 from kernodeck._model.report import Finding, Report
 from kernodeck._model.run import Frame
 from kernodeck._packages.pins import name_of
@@ -46,10 +47,17 @@ class Failure:
         finding = self.finding
         if finding is None or finding._change or self.asks_for_a_release:
             return True
+        if self.only_goes_forward:
+            return not all(map(is_of_the_build, (*self.named, *self.chain)))
         if finding.code.endswith("_shadowed") or finding.code == "interrupted":
             return False
         is_open = finding.code in ("program_failed", "program_crash") and bool(self.chain)
         return is_open or self.is_of_an_interface or finding.action.endswith("_package")
+
+    @property
+    def only_goes_forward(self) -> bool:
+        """torch.load refuses a package's objects. An older release might run a file's code unasked."""
+        return self.headline.startswith("UnpicklingError") and "weights_only" in self.text
 
     @property
     def may_be_a_hang(self) -> bool:

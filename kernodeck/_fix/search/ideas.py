@@ -51,6 +51,8 @@ class Ideas:
             return []
         parts = (self._unmet(), self._of_the_project(), self._known(), self._back())
         ideas = (idea for part in (*parts, self._forward(), self._wider()) for idea in part)
+        if self._failure.only_goes_forward:
+            ideas = (idea for idea in ideas if idea.kind == "forward")
         usable = (idea for idea in ideas if idea.step or self._constraints.has_a_resolver)
         return list({idea.label: idea for idea in usable}.values())
 

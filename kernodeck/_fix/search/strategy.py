@@ -51,12 +51,6 @@ class Search:
 
     def run(self) -> Proof | None:
         root = self._with_its_replay(Node(failure=self._trials.first))
-        if self._lab.goal.argv and not root.imports:
-            again = self._lab.failure(State(), None)
-            if again is None or again.may_be_a_hang:
-                raise Obstacle(
-                    "The command did not fail a second time, so no trial can prove a fix."
-                )
         self._expand(root)
         found = None
         try:
@@ -68,7 +62,18 @@ class Search:
             self.reached_its_bound = True
         harmless = (node for node in self._ahead[::-1] if not self._lab.broken_import(node.state))
         found = found or next(harmless, None)
+        if found and self._lab.goal.argv and not root.imports:
+            self._rule_out_chance(found)
         return self._proof(Refiner(found, self._trials).run()) if found else None
+
+    def _rule_out_chance(self, found: Node) -> None:
+        """A command may fail only now and then, or use up the input on which it fails."""
+        again = self._lab.failure(State(), None)
+        if again is None or again.may_be_a_hang or (found.failure and again.is_like(found.failure)):
+            raise Obstacle(
+                "With no package changed, the command did not fail a second time, so no trial can "
+                "prove a fix. If it keeps results between runs, give a command that starts afresh."
+            )
 
     def _rank(self, candidate: Candidate) -> tuple[float, float]:
         node, idea, state = candidate.node, candidate.idea, candidate.state

@@ -62,8 +62,9 @@ class Trials:
         self.seen = {State()}  # The candidates that have had their trial.
 
     def mind_the_bounds(self) -> None:
-        # The last run is kept for the real environment.
-        has_run_enough = self.lab.goal.argv and len(self.lab.reports) >= MOST_RUNS - 1
+        # One run is kept for the unchanged copy, and one for the real environment.
+        runs = len({State(), *self.lab.reports})
+        has_run_enough = self.lab.goal.argv and runs >= MOST_RUNS - 1
         if self.count >= self.limit or has_run_enough or time.monotonic() > self._ends_at:
             raise OutOfTrials
 

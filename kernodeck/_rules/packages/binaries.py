@@ -107,7 +107,7 @@ def _needs_another_cuda(case: Case, reading: Reading) -> Iterator[str]:
     own = numbers(torch.cuda)[:1]
     if not torch.backend or any((one.cuda,) == own for one in for_cuda):
         return
-    has = f"this PyTorch is for CUDA {torch.cuda}" if own else "this PyTorch is not"
+    has = f"this PyTorch is for CUDA {torch.cuda}" if own else "this PyTorch is not for CUDA"
     if unfound := [one for one in for_cuda if not one.finds_cuda]:
         yield f"is for CUDA {unfound[0].cuda}, whose libraries are not installed: {has}"
     elif for_cuda and own and extensions.named(reading.module).same_cuda:

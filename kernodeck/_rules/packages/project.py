@@ -30,14 +30,26 @@ def _pinned(case: Case, needs: Needs) -> Needs:
     return replace(needs, releases=project.torch_releases(e), tag=project.torch_tag(e))
 
 
+def _nearest(case: Case, needs: Needs) -> Wheel | None:
+    release = project.intended_release(case.evidence)
+    return wheels.choose(replace(needs, installed=release)) if release else None
+
+
 def build_for_the_project(case: Case) -> Remedy | None:
     """For a missing torch: the build that its requirements allow, and then the rest of them."""
     e, needs = case.evidence, _needs(case)
-    wheel = needs and project.requirements(e) and wheels.choose(_pinned(case, needs))
-    if not (needs and wheel and project.torch_pins(e)):
+    if not (needs and project.torch_pins(e)):
+        return None
+    allowed = wheels.choose(_pinned(case, needs))
+    wheel = allowed or _nearest(case, needs)
+    if wheel is None:
         return None
     manager = Manager(e)
     change = manager.install_wheel(wheel, needs.companions)
+    if not allowed:
+        asked = f"{project.file_name(e)} asks for {listed(project.torch_pins(e))}"
+        step = f"Install PyTorch {wheel.name}. {asked}, and this is the nearest that fits here."
+        return Remedy(step, change, wheel)
     step = f"Install PyTorch {wheel.name}, which {project.file_name(e)} allows"
     step += "" if needs.backend == "cpu" else f" and which fits your {case.gpu_name}"
     if whole := manager.install_project(after=change):
@@ -55,8 +67,7 @@ def pinned_torch_does_not_suit(case: Case) -> Findings:
     free = needs and wheels.choose(needs)
     if not (needs and free) or not (obstacle := _obstacle(case, _pinned(case, needs))):
         return
-    releases = project.torch_releases(e) or ("0",)
-    nearest = wheels.choose(replace(needs, installed=releases[-1])) or free
+    nearest = _nearest(case, needs) or free
     what, other = obstacle
     yield NO_MATCHING_WHEEL.finding(
         f"{project.file_name(e)} asks for {listed(pins)}, of which no build fits {what}.",

@@ -37,7 +37,9 @@ def _unmet(case: Case) -> list[Need]:
 def unmet_requirements(case: Case) -> Findings:
     needs, installed = _unmet(case), case.evidence.requirements.installed
     conflicts: dict[str, Need] = {}
-    for need in (need for need in needs if need.name in installed):
+    unmet = (need for need in needs if need.name in installed)
+    # Of several that complain, one that no other needs can be updated by itself.
+    for need in sorted(unmet, key=lambda one: bool(dependents.needs_for(case.evidence, one.by))):
         conflicts.setdefault(need.by if need.name == "torch" else need.name, need)
     for need in list(conflicts.values())[:MAX_CONFLICTS]:
         module = packages.module_named(need.by)
