@@ -11,7 +11,7 @@ from kernodeck._packages.dependents import narrowed
 from kernodeck._packages.pins import name_of, tag_of
 from kernodeck._packages.requirement_lines import pin_of
 from kernodeck._packages.shell import Secret
-from kernodeck._packages.tool_commands import ToolCommands
+from kernodeck._packages.tool_commands import Step, ToolCommands
 from kernodeck._packages.wheels import Wheel
 
 COMPANIONS = ("torchvision", "torchaudio")

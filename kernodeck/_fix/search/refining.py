@@ -107,6 +107,8 @@ class Refiner:
         result, node = self._trials.run(self._best, kind, label, wishes, state, replay_only)
         if replay_only:
             return result == "works"
+        if result != "works":
+            self._trials.seen.add(state)
         gets_as_far = result == "same" and self._best.failure is not None
         if result == "works" or (gets_as_far and not self._lab.broken_import(state)):
             self._best = node

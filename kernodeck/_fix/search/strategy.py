@@ -1,5 +1,6 @@
 """The order of the trials: the smallest change first, and on through each next failure."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -166,6 +167,8 @@ class Search:
             return node
         if result in ("same", "unproved") or (state.step and result != "later"):
             return None
+        if result == "later" and idea.lowers:  # Refining will bisect it, once the goal works.
+            self._dated_sizes[parent.state, idea.lowers] = math.inf
         if result == "later" and node.failure.report:
             self._ahead.append(node)
         if state.step:  # What comes after a new build is for a search of its own.
