@@ -114,3 +114,10 @@ def test_the_environment_does_not_seem_unpacked_afterwards(app):
     before = record.stat().st_ctime_ns
     assert app.mend()["outcome"] == "fixed"
     assert record.stat().st_ctime_ns == before
+
+
+def test_of_two_changes_that_reach_the_programs_own_bug_it_keeps_the_pin(app):
+    (app.home / "requirements.txt").write_text("model==1.0\n")
+    result = app.has("model==1.0", script="import model\nmodel.fit(1)").mend()
+    assert ("forward", "later") in result["trials"] or ("known", "later") in result["trials"]
+    assert (result["outcome"], list(result["new"])) == ("next_fault", ["hub"])

@@ -27,6 +27,7 @@ LAST_LINES = 5
 ASKS_FOR_A_RELEASE = re.compile(
     r"(?i)\b(?:needs?|requires?d?|incompatible|version)\b.{0,200}\d\.\d"
 )
+ADVICE = re.compile(r"\b(?:pip|uv pip|conda) install\b")  # The installer is no suspect.
 FATAL = "Fatal Python error: "
 FATAL_FRAME = re.compile(r'^ +File "(.+)", line (\d+) in (\S+)', re.M)
 # A release may have moved this inner module, which says nothing about the failure.
@@ -140,7 +141,8 @@ def _named_in(
     text: str, frames: Sequence[Frame], inventory: Inventory, chain: Sequence[str]
 ) -> Iterator[str | None]:
     """The packages from which the failing file took a name in the message, then those in it."""
-    words = dict.fromkeys(re.findall(r"[A-Za-z][\w-]+", PATH.sub("", text[:2000])))
+    said = ADVICE.sub("", PATH.sub("", text[:2000]))
+    words = dict.fromkeys(re.findall(r"[A-Za-z][\w-]+", said))
     for node in _nodes_of(frames[-1]) if frames else ():
         if isinstance(node, ast.ImportFrom) and node.module and not node.level:
             owner = inventory.owner_of_module(node.module)

@@ -61,11 +61,21 @@ class Search:
                 found = self._take_up(candidate)
         except OutOfTrials:
             self.reached_its_bound = True
-        harmless = (node for node in self._ahead[::-1] if not self._lab.broken_import(node.state))
-        found = found or next(harmless, None)
+        found = found or self._furthest()
         if found and self._lab.goal.argv and not root.imports:
             self._rule_out_chance(found)
         return self._proof(Refiner(found, self._trials).run()) if found else None
+
+    def _furthest(self) -> Node | None:
+        """The latest that got past a failure. Of several that got as far, the least change."""
+
+        def rank(node: Node) -> tuple[int, int, float]:
+            alike = (at for at, other in enumerate(self._ahead) if _fail_alike(node, other))
+            constraints = self._constraints
+            return -max(alike), constraints.offences(node.state), constraints.size(node.state)
+
+        ranked = sorted(self._ahead, key=rank)
+        return next((node for node in ranked if not self._lab.broken_import(node.state)), None)
 
     def _rule_out_chance(self, found: Node) -> None:
         """A command may fail only now and then, or use up the input on which it fails."""
@@ -223,3 +233,7 @@ class Search:
             report=lab.reports[state],
             left=lab.failure(state, None),
         )
+
+
+def _fail_alike(one: Node, other: Node) -> bool:
+    return bool(one.failure and other.failure and one.failure.is_like(other.failure))
