@@ -22,14 +22,15 @@ def verdicts(report):
     return [device.code for device in report.devices]
 
 
+@rig
 @pytest.mark.parametrize(
     ("fault", "code", "library"),
     [
         ("alloc@2=214", "ecc_error", None),
         ("sync@2=segv", "compute_crash", "libcuda.so.1"),
-        pytest.param("props@2=999", "gpu_lost", None, marks=rig),
-        pytest.param("gemm@2=wrong", "wrong_result", None, marks=rig),
-        pytest.param("sync@2=hang-hard", "compute_timeout", "libcuda.so.1", marks=rig),
+        ("props@2=999", "gpu_lost", None),
+        ("gemm@2=wrong", "wrong_result", None),
+        ("sync@2=hang-hard", "compute_timeout", "libcuda.so.1"),
     ],
 )
 def test_one_of_four_is_pinned_to_its_index(fault, code, library):
@@ -88,6 +89,7 @@ def test_where_forks_cannot_be_used_each_gpu_gets_a_worker():
     assert verdicts(check(all_devices=True, env=env)) == ["ok", "compute_failed", "ok"]
 
 
+@rig
 def test_a_gpu_that_hangs_in_a_worker_of_its_own_hides_no_other(short_limits):
     poisoned = "torch.cuda._is_in_bad_fork = lambda: True"
     hang = "time.sleep(60 if os.environ['HIP_VISIBLE_DEVICES'] == '0' else 0)"
@@ -116,6 +118,7 @@ def devices(scenario, *options, variables=None, **settings):
     return run("devices", "--python", TORCH_PYTHON, *options, env=env)
 
 
+@rig
 def test_torchs_index_beside_the_physical_one(tmp_path):
     data = valid(json.loads(devices("fastest-last", "--json", STATE=tmp_path).stdout), "inventory")
     pairs = [(d["index"], d["physical_index"], d["name"]) for d in data["devices"]]
@@ -149,13 +152,14 @@ def test_why_memory_is_in_use_on_both_cards(tmp_path):
     assert f": {other.pid}" not in shared
 
 
+@rig
 @pytest.mark.parametrize(
     ("scenario", "mask", "exit_code", "count"),
     [
         ("healthy-4", "", 0, 4),
-        pytest.param("no-nvml", "0", 0, 1, marks=rig),
-        pytest.param("nvml-hang", "0", 0, 1, marks=rig),
-        pytest.param("driver-mismatch", "0", 5, 0, marks=rig),
+        ("no-nvml", "0", 0, 1),
+        ("nvml-hang", "0", 0, 1),
+        ("driver-mismatch", "0", 5, 0),
     ],
 )
 def test_devices_on_a_broken_machine(scenario, mask, exit_code, count):

@@ -92,6 +92,7 @@ def verdict(answer):
     return answer.code, answer.findings[0]._blame
 
 
+@pytest.mark.rig
 @pytest.mark.parametrize("code", FAULTS)
 def test_every_way_gives_one_code_and_one_blame(code, tmp_path):
     fault = FAULTS[code]

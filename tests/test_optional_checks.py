@@ -50,6 +50,7 @@ def test_they_pass_on_the_cpu():
     assert report._evidence.plan.timeout == 120
 
 
+@pytest.mark.rig
 def test_the_convolution_is_right_on_the_cpu():
     code = "import torch; from probe_worker.checks.numerics import *\n"
     code += "print(*convolution_errors(torch, 'cpu').values())"
@@ -73,13 +74,14 @@ def test_they_pass_on_the_simulated_gpu(tmp_path):
     assert found["memory"]["reserved_mib_after_empty_cache"] == 0
 
 
+@pytest.mark.rig
 @simulator
 @pytest.mark.parametrize(
     ("name", "fault", "code"),
     [
         ("precision", "gemm=wrong-half", "wrong_result"),
-        pytest.param("memory", "d2d=flip", "wrong_result", marks=pytest.mark.rig),
-        pytest.param("cudnn", "", "check_failed", marks=pytest.mark.rig),
+        ("memory", "d2d=flip", "wrong_result"),
+        ("cudnn", "", "check_failed"),
     ],
 )
 def test_a_fault_that_the_small_computation_misses(name, fault, code):
@@ -162,8 +164,9 @@ def test_compile_passes_and_leaves_nothing(tmp_path):
 
 def test_a_check_that_is_killed_leaves_no_folder(tmp_path):
     (temporary := tmp_path / "temporary").mkdir()
-    dies = "torch.compile = lambda *_, **__: os.kill(os.getpid(), 9)"
-    report = on_cpu("compile", env={**patched(tmp_path, dies), "TMPDIR": str(temporary)})
+    dies = "torch.compile = lambda *_, **__: os.kill(os.getpid(), 9); torch.arange = lambda *_, **__: 0"
+    env = {**fake(import_=dies), "TMPDIR": str(temporary)}
+    report = check(device="cpu", checks=["compile"], env=env)
     assert (report.failure.call, list(temporary.iterdir())) == ("torch.compile", [])
 
 

@@ -36,6 +36,7 @@ def assert_clean(arguments, **options):
         assert not re.search(r"(?<![\w/:])/\w+/", text)
 
 
+@pytest.mark.rig
 @pytest.mark.parametrize("fault", FAULTS)
 def test_faults_of_the_target(fault, make_venv):
     folder = make_venv(CANARY)
@@ -46,6 +47,7 @@ def test_faults_of_the_target(fault, make_venv):
     assert details["python"] == str(folder / "bin/python")
 
 
+@pytest.mark.rig
 def test_faults_of_the_set_up(tmp_path, make_venv):
     folder = make_venv(CANARY)
     (folder / "torch.py").touch()

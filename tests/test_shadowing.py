@@ -11,6 +11,7 @@ def cause(folder, **options):
     return check(TORCH_PYTHON, device="cpu", cwd=folder, timeout=90, **options).findings[0]
 
 
+@pytest.mark.rig
 @pytest.mark.parametrize("name", ["json", "random", "types"])
 def test_a_standard_module_is_hidden(name, tmp_path):
     (tmp_path / f"{name}.py").write_text("mine = 1\n")
@@ -19,6 +20,7 @@ def test_a_standard_module_is_hidden(name, tmp_path):
     assert f"{name}.py" in finding._local.summary
 
 
+@pytest.mark.rig
 def test_the_users_torch_py_is_named_and_never_run(tmp_path):
     (tmp_path / "torch.py").write_text("open('ran', 'w')\n")
     finding = cause(tmp_path)
@@ -33,6 +35,7 @@ def test_a_torch_folder_of_the_users(tmp_path):
     assert cause(tmp_path).code == "torch_shadowed"
 
 
+@pytest.mark.rig
 def test_a_package_hidden_through_pythonpath(tmp_path):
     for folder in ("harmless", "old"):
         (tmp_path / folder).mkdir()
@@ -49,6 +52,7 @@ def test_files_that_torch_never_imports_are_no_fault(tmp_path):
     assert (report.code, report.findings) == ("cpu_ok", ())
 
 
+@pytest.mark.rig
 def test_the_user_site_is_proved(make_venv, tmp_path):
     folder = make_venv("env", "--system-site-packages")
     site = "lib/python{}.{}/site-packages".format(*sys.version_info)

@@ -137,6 +137,7 @@ def on(scenario, settings=None, variables=None, **options):
     return check(TORCH_PYTHON, env=env, **options)
 
 
+@pytest.mark.rig
 def test_device_index_chooses_the_gpu():
     good, bad = (on("one-bad-of-4", device_index=index) for index in (3, 2))
     assert (good.code, good.execution.device) == ("ok", "cuda:3")
@@ -169,6 +170,7 @@ def test_a_mask_that_hides_nothing_is_not_blamed():
     )
 
 
+@pytest.mark.rig
 @pytest.mark.parametrize(
     ("variables", "warned"),
     [
@@ -197,11 +199,13 @@ def test_a_verified_computation_outranks_the_tables():
     assert (report.code, report.findings) == ("ok", ())
 
 
+@pytest.mark.rig
 def test_nvml_based_availability_gives_no_false_ok():
     report = on("old-driver", variables={"PYTORCH_NVML_BASED_CUDA_CHECK": "1"})
     assert (report.code, report.pytorch.gpu_available) == ("driver_too_old", False)
 
 
+@pytest.mark.rig
 def test_a_bad_allocator_setting_is_proved():
     finding = on("healthy", variables={"PYTORCH_CUDA_ALLOC_CONF": "bogus:1"}).findings[0]
     assert (finding.code, finding.confidence) == ("allocator_config_invalid", "confirmed")
@@ -245,6 +249,7 @@ def test_a_hung_driver_hangs_backward_on_the_cpu_too():
     assert "even on the CPU" in report.findings[0].summary
 
 
+@pytest.mark.rig
 @pytest.mark.parametrize(
     ("scenario", "host"),
     [

@@ -1,4 +1,4 @@
-"""`fix -- app.py` on really broken environments. OLD_PINS=40 takes all of them."""
+"""`fix -- app.py` on really broken environments. OLD_PINS=60 takes all of them."""
 
 import json
 import os

@@ -55,6 +55,7 @@ def test_help_and_version():
     assert run("--version").stdout.startswith("kernodeck 0.")
 
 
+@pytest.mark.rig
 def test_the_default_target_in_order(make_venv, tmp_path):
     def header(**env):
         return run(env=env, cwd=tmp_path).stdout.splitlines()[0]

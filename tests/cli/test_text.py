@@ -58,6 +58,7 @@ def test_a_python_that_does_not_exist(snapshot, tmp_path):
     assert screen("--python", "envs/ml", cwd=tmp_path, home=tmp_path) == snapshot
 
 
+@pytest.mark.rig
 def test_the_page_on_the_check_opens_with_real_output():
     page = (ROOT / "docs/check.md").read_text(encoding="utf-8")
     shown = re.search(r"```text\n\$ .*\n((?s:.*?))```", page)[1]

@@ -26,6 +26,7 @@ def pair(version):
     return tuple(map(int, version.split(".")[:2]))
 
 
+@pytest.mark.rig
 @settings(max_examples=300)
 @given(
     capability=st.sampled_from(

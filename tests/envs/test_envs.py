@@ -151,6 +151,7 @@ def test_one_table_with_a_hung_and_a_broken_one(tmp_path, make_venv):
     assert "1 passed, 2 failed, 1 without PyTorch or not run." in screen
 
 
+@pytest.mark.rig
 def test_no_torch_fails_only_when_none_has_it(make_venv):
     options = ("envs", "--only", "--device", "cpu")
     assert batch(*options)["exit_code"] == 3
@@ -203,6 +204,7 @@ def test_parallel_probes_do_not_fail_each_other(crowded, tmp_path):
     assert list(verdicts(data).values()) == ["ok", "ok"]
 
 
+@pytest.mark.rig
 @simulator
 def test_a_fault_common_to_all_is_said_once():
     text = run(
@@ -225,6 +227,7 @@ def test_torch_in_a_neighbour(make_venv):
     assert codes(check(cpu, env=simgpu.variables("old-driver"))) == ["cpu_build"]
 
 
+@pytest.mark.rig
 def test_names_stay_text_and_hold_no_home(make_venv, home):
     odd = make_venv("work/<a>&\x1b[2J|`b`")
     for form in ("text", "markdown", "junit"):

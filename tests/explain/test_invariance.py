@@ -73,6 +73,7 @@ def changed_by(surrounding, examples):
     return changed
 
 
+@pytest.mark.rig
 @pytest.mark.parametrize("surrounding", list(SURROUNDINGS)[:4])
 def test_surroundings_change_no_verdict_of_a_first_example(surrounding):
     assert changed_by(surrounding, FIRST_EXAMPLES) == {}

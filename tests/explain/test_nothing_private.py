@@ -42,6 +42,7 @@ def test_a_marker_after_every_word_at_once():
     assert leaks(WORD.sub(rf"\g<0> {MARKER}", log) for log in EXAMPLES.values()) == []
 
 
+@pytest.mark.rig
 def test_a_marker_in_each_word_of_the_errors_that_name_things():
     naming = ("own keyword", "no name", "own module", "library", "compiler")
     assert leaks(one for name in naming for one in marked(EXAMPLES[name])) == []

@@ -118,6 +118,7 @@ def trial(tmp_path_factory):
     return json.loads((folder / "t/trial.json").read_text())
 
 
+@pytest.mark.rig
 def test_a_trial_chooses_no_command(trial, tmp_path):
     files = []
     for rank in (0, 1):
@@ -143,6 +144,7 @@ def planted_everywhere(report):
             yield (*way, key), changed
 
 
+@pytest.mark.rig
 def test_no_sentence_of_a_file_becomes_kernodecks(trial):
     no_wrapper = kernodeck.check(via=["/no/such/wrapper"]).to_dict(details=True)
     no_module = kernodeck.check(device="cpu", env=fake(), imports=["absent"]).to_dict(details=True)

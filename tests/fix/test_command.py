@@ -103,6 +103,7 @@ def test_an_interrupt_ends_the_installer_and_loses_nothing(number, broken):
     assert (process.returncode, alive(installer), files_of(broken.prefix)) == (130, False, files)
 
 
+@pytest.mark.rig
 def test_two_cannot_run_and_a_kill_leaves_the_undo_ready(broken):
     files = files_of(broken.prefix)
     process, installer = hanging(broken)
@@ -172,6 +173,7 @@ def test_a_fix_that_breaks_what_another_package_needs_is_no_success(broken, snap
     assert files_of(broken.prefix) == files
 
 
+@pytest.mark.rig
 def test_the_text_when_nothing_is_changed(broken, snapshot):
     assert broken.text("--dry-run") == snapshot(name="dry run")
     broken.installer("exit 2")

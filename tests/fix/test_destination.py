@@ -22,6 +22,7 @@ def assert_only_ours_is_fixed(real, other):
     assert files_of(real.prefix) == ours
 
 
+@pytest.mark.rig
 @pytest.mark.parametrize(
     "variables",
     [
@@ -59,6 +60,7 @@ def test_pips_files_give_the_index_and_not_the_place(file, settings, real, other
     assert_only_ours_is_fixed(real, other)
 
 
+@pytest.mark.rig
 def test_uvs_choice_of_a_python(real, other):
     real.use_uv()
     index = real.env.pop("UV_DEFAULT_INDEX")

@@ -36,6 +36,7 @@ def job(python, code="", **options):
         one.communicate(b"\n", timeout=60)
 
 
+@pytest.mark.rig
 def test_running_processes_are_named_and_enter_declines(real):
     files = files_of(real.prefix)
     maps = f"import mmap; f = open({str(real.site / 'sympy/core.py')!r}); "

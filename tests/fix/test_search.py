@@ -122,6 +122,7 @@ def test_other_last_words_start_no_search(app, words):
     assert (result["outcome"], app.is_unchanged) == ("nothing_to_fix", True)
 
 
+@rig
 def test_no_well_known_import_that_worked_may_break(app):
     result = app.has("legacy==1.0", "einops==1.0", script="import legacy").mend()
     assert ("back", "breaks") in result["trials"]
@@ -364,6 +365,7 @@ def test_an_interrupt_in_a_trial_leaves_no_process_and_no_change(number, app):
     assert not (app.prefix / ".kernodeck-undo/trial").exists()
 
 
+@rig
 def test_details_are_masked_and_private_and_the_rest_names_nothing(app):
     token = "hf_" + "a1" * 12
     app.env["MY_TOKEN"] = token

@@ -70,6 +70,7 @@ def test_any_change_is_undone(tmp_path_factory, first, second, finished):
         assert files_of(prefix) == files
 
 
+@pytest.mark.rig
 @settings(max_examples=150)
 @given(ACTIONS, ACTIONS, ACTIONS, ACTIONS, st.booleans(), st.integers(0, 5))
 def test_an_undo_that_is_cut_off_anywhere_loses_no_work_from_before_or_after_the_cut(

@@ -79,6 +79,7 @@ def test_with_no_later_change_all_is_back_and_nothing_is_left_over(fixed):
     assert not list(fixed.prefix.glob(".kernodeck-undo/displaced-*"))
 
 
+@pytest.mark.rig
 def test_edits_and_additions_are_moved_aside_or_kept_and_named(fixed):
     edit_unnoticeably(fixed.site / "sympy/core.py", "# mine")
     work = {"mpmath/__init__.py": "# patch", "mpmath/new.py": "# new", "sympy/own.py": "# own"}
@@ -111,6 +112,7 @@ def test_a_fork_with_the_same_version(source, fixed):
     assert [len(fixed.holders_of(text)) for text in ("# fork", "# more")] == [1, 1]
 
 
+@pytest.mark.rig
 @pytest.mark.parametrize("name", ["later", "optional"])
 def test_what_a_later_package_needs_stays(name, fixed):
     fixed.install(name)
@@ -120,6 +122,7 @@ def test_what_a_later_package_needs_stays(name, fixed):
     assert ALL_IS_BACK not in said
 
 
+@pytest.mark.rig
 def test_a_later_package_that_rules_the_old_version_out(fixed):
     fixed.install("picky")
     files = files_of(fixed.prefix)
@@ -127,6 +130,7 @@ def test_a_later_package_that_rules_the_old_version_out(fixed):
     assert files_of(fixed.prefix) == files
 
 
+@pytest.mark.rig
 def test_a_package_that_became_a_link_to_a_checkout(fixed):
     checkout = fixed.home / "checkout"
     shutil.move(fixed.site / "sympy", checkout)
@@ -146,6 +150,7 @@ def test_an_edit_of_a_file_that_uv_linked_from_its_cache(real):
     assert (len(real.holders_of("# mine")), files_of(real.prefix)) == (1, files)
 
 
+@pytest.mark.rig
 def test_an_edit_that_reached_the_saved_copy_through_another_link(real):
     os.link(real.site / "sympy/core.py", real.home / "in another environment")
     real.fix("--yes")
@@ -156,6 +161,7 @@ def test_an_edit_that_reached_the_saved_copy_through_another_link(real):
     assert ALL_IS_BACK not in said
 
 
+@pytest.mark.rig
 @pytest.mark.parametrize("fails", [False, True], ids=["undo", "automatic undo"])
 def test_what_others_write_while_pip_runs(fails, real):
     weights, edited = real.prefix / "share/models/weights.bin", real.site / "typing_extensions.py"

@@ -139,6 +139,7 @@ def test_the_full_check_with_no_path_or_home():
     )
 
 
+@pytest.mark.rig
 def test_a_recent_result_is_reused_for_the_same_question_only(tmp_path):
     healthy, broken = simgpu.variables("healthy"), simgpu.variables("ecc")
     assert probe(*QUICK, env=healthy)[0] == "quick_ok"
@@ -177,6 +178,7 @@ def test_fifty_calls_on_a_hung_driver_start_one_worker():
     assert reports[0]["details"]["evidence"]["run"]["output"].count("[simgpu] init") == 1
 
 
+@pytest.mark.rig
 @pytest.mark.parametrize("prober_is_killed", [False, True])
 def test_no_worker_starts_beside_one_that_cannot_be_killed(prober_is_killed, tmp_path):
     starts, tracer = tmp_path / "starts", tmp_path / "tracer"

@@ -36,9 +36,9 @@ def stalled(*argv, folder):
     return watch(*argv, options=["--stall=1"], python=sys.executable, cwd=folder)
 
 
+@rig
 @pytest.mark.parametrize(
-    ("command", "pieces"),
-    [("python a.py", 2), ("python a.py | cat", 8), pytest.param("python a.py", 70, marks=rig)],
+    ("command", "pieces"), [("python a.py", 2), ("python a.py | cat", 8), ("python a.py", 70)]
 )
 def test_a_stalled_job_is_asked_and_may_save(command, pieces, tmp_path):
     (tmp_path / "a.py").write_text(SAVES_WHEN_ASKED.format(pieces=pieces))
@@ -55,6 +55,7 @@ def test_a_stalled_job_that_does_nothing_when_asked_is_killed(tmp_path):
     assert "kernodeck ended the job with SIGKILL" in report["findings"][0]["summary"]
 
 
+@rig
 @pytest.mark.parametrize(
     "write",
     [
@@ -71,6 +72,7 @@ def test_a_job_that_writes_has_not_stalled(write, tmp_path):
     assert stalled("a.py", folder=tmp_path)["codes"] == []
 
 
+@rig
 def test_a_python_out_of_sight_is_not_taken_for_stalled(tmp_path):
     line = "python -I -c 'import time; time.sleep(3)'; sleep 0.2"
     report = stalled("sh", "-c", line, folder=tmp_path)
@@ -149,6 +151,7 @@ def test_a_background_process_outlives_a_job_that_succeeds(output, tmp_path):
     assert eventually(lambda: "still-here" in (tmp_path / "log").read_text())
 
 
+@rig
 def test_a_resume_check_ends_a_monitor_that_would_log_for_ever(tmp_path):
     (tmp_path / "a.py").write_text(
         "import os, time\nis_first = not os.path.exists('out')\n"

@@ -42,6 +42,7 @@ def test_a_log_disk_that_is_full_for_a_moment(tmp_path):
     assert "[program_ok]" in result.stdout
 
 
+@pytest.mark.rig
 def test_a_full_temporary_folder(tmp_path):
     source = (
         f"{FILL}os.system('python -c pass'); os.unlink('small/filler'); import time; time.sleep(3)"
@@ -52,6 +53,7 @@ def test_a_full_temporary_folder(tmp_path):
     assert "temporary folder was full" in report["findings"][0]["summary"]
 
 
+@pytest.mark.rig
 @pytest.mark.parametrize("what", ["tmp/*", "tmp/*/processes/*.progress"])
 def test_an_emptied_temporary_folder(what, tmp_path):
     (tmp_path / "tmp").mkdir()

@@ -92,14 +92,15 @@ def test_locate_opens_no_other_context(tmp_path):
     assert "aten.mul" in report["findings"][0]["summary"]
 
 
+@rig
 @pytest.mark.parametrize(
     ("case", "codes", "words"),
     [
         ("loss_changed_afterwards", [], ""),
-        pytest.param("last_loss_is_nan", ["non_finite_loss"], "at step 13", marks=rig),
-        pytest.param("skips_every_batch", ["non_finite_loss"], "no backward()", marks=rig),
-        pytest.param("rate_of_zero", ["parameters_not_updated"], "12 steps", marks=rig),
-        pytest.param("warm_up", [], "", marks=rig),
+        ("last_loss_is_nan", ["non_finite_loss"], "at step 13"),
+        ("skips_every_batch", ["non_finite_loss"], "no backward()"),
+        ("rate_of_zero", ["parameters_not_updated"], "12 steps"),
+        ("warm_up", [], ""),
     ],
 )
 def test_values_that_arrive_late_are_those_of_their_step(case, codes, words):
@@ -117,12 +118,13 @@ def test_a_loss_that_cannot_be_read_is_not_a_finite_one():
     assert "not_watched" in report["codes"]
 
 
+@rig
 @pytest.mark.parametrize(
     ("case", "fault", "code", "gpu"),
     [
         ("waits_for_the_second_gpu", "sync@1=719", "compute_failed", 1),
-        pytest.param("waits_for_two_gpus", "sync@2=719", "compute_failed", 2, marks=rig),
-        pytest.param("second_gpu", "context@1=214", "ecc_error", 1, marks=rig),
+        ("waits_for_two_gpus", "sync@2=719", "compute_failed", 2),
+        ("second_gpu", "context@1=214", "ecc_error", 1),
     ],
 )
 def test_the_check_after_a_failure_tests_the_gpu_that_failed(case, fault, code, gpu):
@@ -131,7 +133,7 @@ def test_the_check_after_a_failure_tests_the_gpu_that_failed(case, fault, code, 
     assert [one["index"] for one in report["devices"] if one["status"] == "failed"] == [gpu]
 
 
-@pytest.mark.rig
+@rig
 def test_an_unknown_cause_does_not_clear_the_programs_code(tmp_path):
     (tmp_path / "a.py").write_text(
         "import torch\ntorch.ones(1, device='cuda')\n"

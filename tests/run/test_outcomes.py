@@ -102,6 +102,7 @@ def test_planted_shares_of_time_are_found_within_5_points(tmp_path):
     assert report["codes"] == []
 
 
+@rig
 def test_the_account_is_that_of_the_arithmetic(tmp_path):
     command = ["run", "--python", TORCH_PYTHON, "--output", tmp_path / "report"]
     text = run(*command, "--", OUTCOMES, "of_known_size").stdout

@@ -39,19 +39,16 @@ def test_a_healthy_program_earns_nothing_and_computes_the_same(tmp_path):
     assert report["program"]["inputs"] == [{"shape": [4, 8], "dtype": "float32", "device": "cpu"}]
 
 
+@pytest.mark.rig
 @pytest.mark.parametrize(
     ("fault", "code", "finding", "status", "inside"),
     [
         ("dtype", "dtype_mismatch", None, 1, "forward"),
-        pytest.param("nan", "non_finite_loss", None, 0, None, marks=pytest.mark.rig),
+        ("nan", "non_finite_loss", None, 0, None),
         ("crash", "program_crash", None, None, "range:prepare"),
-        pytest.param(
-            "stall", "program_stalled", None, None, "range:prepare", marks=pytest.mark.rig
-        ),
-        pytest.param("leak", "program_ok", "memory_growth", 0, None, marks=pytest.mark.rig),
-        pytest.param(
-            "no-step", "program_ok", "parameters_not_updated", 0, None, marks=pytest.mark.rig
-        ),
+        ("stall", "program_stalled", None, None, "range:prepare"),
+        ("leak", "program_ok", "memory_growth", 0, None),
+        ("no-step", "program_ok", "parameters_not_updated", 0, None),
     ],
 )
 def test_a_fault_on_the_cpu(fault, code, finding, status, inside):
@@ -109,6 +106,7 @@ def test_a_fault_on_the_gpu(arguments, memory_mib, code, words):
     assert words in finding["summary"]
 
 
+@pytest.mark.rig
 @simulator
 def test_a_fault_below_the_program_is_settled_by_a_check():
     report = watch(TRAIN, "--device", "cuda", env=simgpu.variables("old-driver"))
@@ -131,6 +129,7 @@ def test_watching_starts_no_cuda(tmp_path):
     ]
 
 
+@pytest.mark.rig
 @pytest.mark.parametrize(
     ("content", "words"), [(None, "Correct the path"), ("version https://git-lfs", "git lfs pull")]
 )
@@ -238,6 +237,7 @@ def test_an_error_that_is_only_in_the_output_is_not_certain(tmp_path):
     assert (finding["confidence"], "weights" in finding["summary"]) == ("likely", False)
 
 
+@pytest.mark.rig
 def test_a_terminal_stays_a_terminal_and_output_is_progress(tmp_path):
     (tmp_path / "a.py").write_text(
         "import sys, time\nfor _ in range(8): print(sys.stdout.isatty()); time.sleep(0.4)"
