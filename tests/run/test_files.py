@@ -28,6 +28,7 @@ def audit(tmp_path, outputs, inputs=None, dimension=2, encoding="utf-8"):
         '{"id": 1, "text": "a", "embedding": [0.5, 1]}\r\n\r\n{"id": "é", "embedding": [[1e-3, 2]]}',
         '{"id": 1.0, "embedding": [0.5, 1]}\n{"id": "é", "embedding": [1e-3, 2]}',
         "id,a,b\n1,0.5,1\né,1e-3,2\n",
+        "id,a,b\n1.0,0.5,1.0\né,1e-3,2.0\n",
         "Run of Monday\n\nlabel;ID;a;b\r\ncat;1;0,5;1\r\n;;;\r\ndog;é;0,001;2\r\n",
         'id,vector\n1,"[0.5, 1]"\né,"[0.001 2]"\n',
         "1\t0.5\t1\né\t0.001\t2\n",

@@ -149,7 +149,9 @@ def _without_totals(rows: Iterator[Row], is_wanted: Callable[[str], bool]) -> It
 
 
 def _stored(key: str) -> bytes:
-    return key.encode("utf-8", "surrogatepass")
+    """7.0 is the id 7, as pandas writes it from a column of floats."""
+    whole = key.removesuffix(".0")
+    return (whole if whole.isdecimal() else key).encode("utf-8", "surrogatepass")
 
 
 def _is_finite(value: object) -> bool:
