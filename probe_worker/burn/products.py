@@ -52,7 +52,8 @@ def multiply(session: Session, sensors: Sensors, free_mib: int) -> None:
         tflops = flop / seconds_of(session, partial(_multiply_into, outputs, torch, x, y)) / 1e12
         differing = sum(not torch.equal(out.view(bits), expected.view(bits)) for out in outputs)
         done, wrong = done + len(outputs), wrong + differing
-        if samples.add(tflops, last=samples.elapsed_s() >= seconds):
+        is_first = done == len(outputs)  # A long burn may be interrupted before its first sample.
+        if samples.add(tflops, last=samples.elapsed_s() >= seconds) or is_first:
             session.measured(products=done, wrong_products=wrong)
             session.calling("torch.matmul")
     session.measured(products=done, wrong_products=wrong, under_load=samples.under_load)

@@ -50,6 +50,7 @@ def test_it_names_the_absent_rank_and_the_job_is_unharmed(tmp_path):
     ],
     ids=["torch 2.2", "the newest torch", "mp.spawn", "Lightning"],
 )
+@pytest.mark.long
 def test_the_absent_rank_however_it_was_started(command, tmp_path):
     with started(command(), tmp_path, BOTH) as job:
         settle(job)

@@ -131,6 +131,7 @@ def test_each_kind_of_wrong_value():
 @simulator
 @pytest.mark.rig
 @pytest.mark.parametrize("fault", ["peer=flip", "all-reduce@1=wrong", "all-reduce=hang"])
+@pytest.mark.long
 def test_a_fault_between_the_gpus(fault):
     report = burn("--timeout", 20, FAULT=fault, NAME="A,B", COUNT=2)
     assert (report["code"], report["stage"], verdicts(report)) == (
@@ -201,18 +202,21 @@ def test_a_gpu_in_use_is_refused_unless_forced(tmp_path):
 @simulator
 @pytest.mark.rig
 def test_ctrl_c_leaves_a_report_and_no_process(tmp_path):
+    (log := tmp_path / "log").touch()
     parent = subprocess.Popen(
         [KERNODECK, "burn", *SMALL, "--seconds", "600", "--json"],
-        env={**os.environ, **machine(STATE=tmp_path, COUNT=2)},
+        env={**os.environ, **machine(LOG=log, COUNT=2)},
         stdout=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
+
+    def waits(gpu):
+        return sum(line.split()[2:3] == [gpu] for line in log.read_text().splitlines())
+
     try:
-        assert eventually(lambda: len(list(tmp_path.glob("*.pid.*"))) == 2, 120)
+        # Each batch of products waits for the GPU, and what comes before them does so a few times.
+        assert eventually(lambda: min(waits("0"), waits("1")) > 150, 120)
         family = psutil.Process(parent.pid).children(recursive=True)
-        users = [psutil.Process(int(path.suffix[1:])) for path in tmp_path.glob("*.pid.*")]
-        # Each batch of products waits once for the GPU.
-        assert eventually(lambda: all(p.num_ctx_switches().voluntary > 300 for p in users), 120)
         parent.send_signal(signal.SIGINT)
         report = valid(json.loads(parent.communicate(timeout=30)[0]))
     finally:

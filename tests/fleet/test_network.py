@@ -123,6 +123,7 @@ def test_a_cut_link_is_not_taken_for_a_wrong_interface(hosts):
     assert "cable" in found["first"]["h2"]["next_step"]
 
 
+@pytest.mark.long
 def test_a_wrong_mtu(hosts):
     network = hosts(4)
     for host in network.hosts:
@@ -212,7 +213,8 @@ def test_an_interruption_leaves_no_process_and_no_port(number, hosts, tmp_path):
     parent.send_signal(number)
     output, _ = parent.communicate(timeout=60)
     assert eventually(lambda: not network.processes())
-    assert [network.run(host, "ss -Hltn") for host in network.hosts] == ["", ""]
+    # A killed process leaves the list before the last of its threads has closed its sockets.
+    assert eventually(lambda: not any(network.run(host, "ss -Hltn") for host in network.hosts))
     if number == signal.SIGINT:
         codes = [report["code"] for report in valid(json.loads(output), "batch")["reports"]]
         assert (codes, parent.returncode) == (["interrupted"] * 2, 130)

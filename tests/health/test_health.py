@@ -166,6 +166,7 @@ def test_a_folder_that_others_can_write_to_is_not_used(tmp_path):
 
 
 @pytest.mark.rig
+@pytest.mark.long
 def test_fifty_calls_on_a_hung_driver_start_one_worker():
     env = {**os.environ, **simgpu.variables("init-hang", TRACE=1)}
     command = [KERNODECK, *QUICK, "--max-age", "300", "--timeout", "25", "--json", "--details"]

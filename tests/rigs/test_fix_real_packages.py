@@ -74,6 +74,7 @@ def test_torch_2_2_with_numpy_2_and_the_undo(copy_of):
     assert installed(str(prefix)) == before
 
 
+@pytest.mark.long
 def test_an_uninstalled_sympy_a_deleted_module_and_a_mismatched_torchvision(copy_of):
     prefix = copy_of("cuda")
     before = installed(str(prefix))
@@ -88,7 +89,10 @@ def test_an_uninstalled_sympy_a_deleted_module_and_a_mismatched_torchvision(copy
     assert changed(prefix, before) in ([], ["sympy"])  # A later sympy may have been published.
 
 
-@pytest.mark.parametrize("pin", ["flask==2.0.3", "openai==1.30.1", "xarray==2023.1.0"])
+@pytest.mark.parametrize(
+    "pin",
+    ["flask==2.0.3", "openai==1.30.1", pytest.param("xarray==2023.1.0", marks=pytest.mark.long)],
+)
 def test_one_old_pin_and_the_rest_of_today(pin):
     original = state_of("cuda")
     with old_pins.project(pin) as folder:

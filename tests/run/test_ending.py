@@ -49,6 +49,7 @@ def test_a_stalled_job_is_asked_and_may_save(command, pieces, tmp_path):
 
 
 @rig
+@pytest.mark.long
 def test_a_stalled_job_that_does_nothing_when_asked_is_killed(tmp_path):
     report = stalled("sh", "-c", "trap '' TERM; exec sleep 1000", folder=tmp_path)
     assert report["code"] == "program_stalled"

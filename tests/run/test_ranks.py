@@ -92,6 +92,7 @@ def test_sharded_ranks_are_quiet_and_each_holds_its_half(tmp_path):
 @pytest.mark.parametrize(
     ("ending", "words"), [("one_saves", "full_tensor()"), ("one_evaluates", "model.eval()")]
 )
+@pytest.mark.long
 def test_rank_0_calls_a_collective_alone(ending, words, tmp_path):
     program = PROGRAMS / "sharded.py"
     line = next(n for n, text in enumerate(program.read_text().splitlines(), 1) if words in text)

@@ -84,6 +84,7 @@ def test_random_signals_lose_no_checkpoint(seed, tmp_path):
 
 
 @pytest.mark.rig
+@pytest.mark.long
 def test_no_timer_follows_a_signal(tmp_path):
     """The program waits, as at a debugger's prompt, for longer than any of kernodeck's limits."""
     parent = started(COUNTS, tmp_path, "--stall=3")
